@@ -1,0 +1,78 @@
+"""Digests of what decides a score. They hold no path, so equal set-ups on two machines agree."""
+
+import ast
+import hashlib
+import json
+import sys
+from collections.abc import Iterator
+from functools import cache
+from importlib.metadata import packages_distributions, version
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import rewardline
+from rewardline_server.plugins import BUILT_IN, Source
+
+VERDICT_LIBRARIES = ("math-verify", "latex2sympy2-extended", "antlr4-python3-runtime", "sympy", "mpmath")
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=repr).encode()).hexdigest()[:32]
+
+
+@cache
+def code_digest(source: Source) -> str:
+    """Covers a source, the local modules it imports, and the versions of the installed ones."""
+    file = source.locate()
+    if source == BUILT_IN:
+        files = {*file.parent.rglob("*.py"), Path(rewardline.__file__).with_name("_schema.py")}
+        libraries = set(VERDICT_LIBRARIES)
+    else:
+        files, libraries = _dependencies(file, source.module.partition(".")[0] if source.file is None else None)
+    contents = sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in files)
+    return digest([contents, {name: version(name) for name in libraries}])
+
+
+def _dependencies(start: Path, package: str | None) -> tuple[set[Path], set[str]]:
+    files: set[Path] = set()
+    libraries: set[str] = set()
+    queue = [start, *(_files_of(package) if package else ())]
+    seen = {"rewardline", "rewardline_server", "__main__", *sys.stdlib_module_names}
+    while queue:
+        if (file := queue.pop()) in files:
+            continue
+        files.add(file)
+        for name in set(_imports(file)) - seen:
+            seen.add(name)
+            found = _files_of(name)
+            if found and {"site-packages", "dist-packages"} & set(found[0].parts):
+                libraries.update(_distributions().get(name, ()))
+            else:
+                queue += found
+    return files, libraries
+
+
+def _files_of(name: str) -> list[Path]:
+    try:
+        spec = find_spec(name)
+    except ValueError:  # a module made at run time
+        return []
+    if spec and spec.submodule_search_locations:
+        return [file for folder in spec.submodule_search_locations for file in Path(folder).rglob("*.py")]
+    return [Path(spec.origin)] if spec and spec.origin and spec.has_location else []
+
+
+def _imports(file: Path) -> Iterator[str]:
+    try:
+        tree = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError):  # compiled, or never imported
+        return
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.partition(".")[0] for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
+
+
+_distributions = cache(packages_distributions)

@@ -1,0 +1,22 @@
+import unicodedata
+
+from rewardline import Sample, Score, reward
+from rewardline_server.rewards.reading import given_answer, gold_answers, shorten
+
+
+@reward(deterministic=True)
+def exact_match(sample: Sample, ignore_case: bool = False, ignore_punctuation: bool = False) -> Score:
+    """1 if the `<answer>` block, or else the text after the reasoning, is the answer, apart from spacing."""
+
+    def normalise(text: str) -> str:
+        text = unicodedata.normalize("NFC", text.casefold() if ignore_case else text)
+        if ignore_punctuation:
+            text = "".join(char for char in text if not unicodedata.category(char).startswith("P")) or text
+        return " ".join(text.split())
+
+    golds = {normalise(gold) for gold in gold_answers(sample.answer)}
+    given = given_answer(sample)
+    if not given:
+        return Score(0.0, "no single final answer")
+    equal = normalise(given) in golds
+    return Score(float(equal), "equal" if equal else "different", {"extracted": shorten(given)})

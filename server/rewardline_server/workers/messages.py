@@ -1,0 +1,50 @@
+"""What the service and a worker say to each other: pickles, each behind its length."""
+
+import pickle
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+from rewardline import Sample
+from rewardline_server.calling import Verdict
+from rewardline_server.plugins import Source
+
+HEADER = 8
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """The reward that a worker serves."""
+
+    name: str
+    source: Source
+    code_digest: str
+    is_async: bool
+    memory_mb: int
+    preload: tuple[str, ...] = ()
+    """Parameters, as JSON, of instances to build before any sample's clock runs."""
+
+
+class Call(NamedTuple):
+    """One call of the reward: on a sample, a batch or a group."""
+
+    params: str
+    samples: list[Sample]
+    context: dict[str, Any]
+    timeout: float
+    blank: bool = False
+    """Score an empty completion instead, to learn whether the task alone passes a limit."""
+
+
+class Failure(NamedTuple):
+    """A call that ended without verdicts. `crowded` is a timeout while another call blocked the worker."""
+
+    kind: Literal["invalid", "raised", "time", "memory", "crowded", "died", "unavailable"]
+    reason: str
+
+
+Outcome = list[Verdict] | Failure
+
+
+def frame(message: object) -> bytes:
+    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+    return len(body).to_bytes(HEADER) + body

@@ -1,0 +1,36 @@
+"""The Rewardline client, its schema, and the API for writing rewards."""
+
+from rewardline._client import AsyncClient, Client
+from rewardline._errors import (
+    ConfigError,
+    DataError,
+    FingerprintMismatch,
+    InvalidTask,
+    NoRewardWarning,
+    RequestError,
+    RewardlineError,
+    ServiceUnavailable,
+)
+from rewardline._reward import Score, reward
+from rewardline._schema import Component, Result, RewardInfo, RewardSpec, Sample, ScoreResponse
+
+__all__ = [
+    "AsyncClient",
+    "Client",
+    "Component",
+    "ConfigError",
+    "DataError",
+    "FingerprintMismatch",
+    "InvalidTask",
+    "NoRewardWarning",
+    "RequestError",
+    "Result",
+    "RewardInfo",
+    "RewardSpec",
+    "RewardlineError",
+    "Sample",
+    "Score",
+    "ScoreResponse",
+    "ServiceUnavailable",
+    "reward",
+]

@@ -1,0 +1,80 @@
+"""The `rewardline` command."""
+
+import sys
+from contextlib import nullcontext
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from rewardline._child_service import child_service
+from rewardline._client import Client
+from rewardline._config import parse_yaml
+from rewardline._errors import ConfigError, RewardlineError
+from rewardline._extras import require
+from rewardline._score_file import score_file
+from rewardline._validation import within
+
+app = typer.Typer(
+    help="Serve rewards for RL on language models, score files with them, and train against them.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.command()
+def serve(
+    config: Annotated[Path | None, typer.Argument(help="Plug-ins and named rewards, in YAML.")] = None,
+    host: str = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8400,
+    allow_keyless: Annotated[
+        bool, typer.Option("--allow-keyless", help="Listen beyond loopback without REWARDLINE_API_KEY.")
+    ] = False,
+    child: Annotated[bool, typer.Option(hidden=True)] = False,
+) -> None:
+    """Run the reward service."""
+    require("server")
+    import_module("rewardline_server.serve").serve(config, host, port, allow_keyless, child)
+
+
+@app.command()
+def score(
+    file: Annotated[Path, typer.Argument(help="JSON Lines, one sample per line.")],
+    reward: Annotated[
+        list[str] | None,
+        typer.Option(help="A name, or an object such as '{type: format, weight: 0.2}'. Repeat for several."),
+    ] = None,
+    output: Annotated[Path | None, typer.Option(help="Where results go; by default standard output.")] = None,
+    url: Annotated[str | None, typer.Option(help="A running service; by default one is started.")] = None,
+    config: Annotated[Path | None, typer.Option(help="The config of the service to start.")] = None,
+) -> None:
+    """Score a file, writing one result per line."""
+    if url and config:
+        raise ConfigError("a running service has its own config: give --url or --config, not both")
+    with within("--reward"):
+        rewards = [parse_yaml(text) for text in reward] if reward else None
+    with nullcontext(url) if url else child_service(config) as address, Client(address) as client:
+        score_file(client, file, rewards, output)
+
+
+@app.command()
+def train(
+    config: Annotated[Path, typer.Argument(help="The run, in YAML.")],
+    overrides: Annotated[list[str] | None, typer.Argument(help="Such as steps=100 or data.eval=x.jsonl.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Continue from the last checkpoint.")] = False,
+    allow_changed_reward: Annotated[
+        bool, typer.Option("--allow-changed-reward", help="Resume although the rewards' fingerprint differs.")
+    ] = False,
+) -> None:
+    """Train a policy against the reward service."""
+    require("train")
+    import_module("rewardline_trainer._launch").launch(config, overrides or [], resume, allow_changed_reward)
+
+
+def main() -> None:
+    try:
+        app(prog_name="rewardline")
+    except RewardlineError as error:
+        sys.exit(f"error: {error}")

@@ -1,0 +1,145 @@
+"""The client's decisions, free of I/O so that the sync and async clients share them."""
+
+import random
+import time
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import httpx
+from pydantic import ValidationError
+
+from rewardline import _json
+from rewardline._errors import FingerprintMismatch, NoRewardWarning, RequestError, ServiceUnavailable
+from rewardline._schema import RewardSpec, Sample, ScoreResponse
+from rewardline._validation import M
+
+SampleLike = Sample | Mapping[str, Any]
+RewardLike = str | RewardSpec | Mapping[str, Any]
+
+CHUNK_BYTES = 8 << 20
+RETRIED_STATUSES = {408, 429, 502, 503, 504}
+# Scoring has no side effects, so any broken exchange may be repeated. A read timeout is not:
+# the service is probably still at work, and a second copy would add to its load.
+RETRIED_ERRORS = (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ConnectTimeout, httpx.WriteTimeout)
+
+
+class Plan:
+    """One call to `score`, split into chunks that keep each group whole."""
+
+    def __init__(
+        self,
+        samples: Iterable[SampleLike],
+        rewards: Sequence[RewardLike] | None,
+        context: Mapping[str, Any] | None,
+        fingerprint: str | None,
+        batch_size: int,
+    ) -> None:
+        self.fingerprint = fingerprint
+        rewards = [rewards] if isinstance(rewards, str | RewardSpec | Mapping) else rewards
+        self._fields = {
+            "rewards": None if rewards is None else [_reward_fields(each) for each in rewards],
+            "context": None if context is None else dict(context),
+        }
+        self._samples: list[bytes] = []
+        groups: dict[object, list[int]] = {}
+        for index, sample in enumerate(samples):
+            row = _sample_fields(sample)
+            self._samples.append(_json.encode(row))
+            groups.setdefault(index if row.get("group") is None else str(row["group"]), []).append(index)
+
+        self.chunks: list[list[int]] = [[]]
+        size = 0
+        for members in groups.values():
+            added = sum(len(self._samples[index]) for index in members)
+            chunk = self.chunks[-1]
+            if chunk and (len(chunk) + len(members) > batch_size or size + added > CHUNK_BYTES):
+                self.chunks.append(chunk := [])
+                size = 0
+            chunk += members
+            size += added
+
+    def body(self, chunk: list[int]) -> bytes:
+        head = _json.encode(self._fields | {"fingerprint": self.fingerprint})
+        return b'%s,"samples":[%s]}' % (head[:-1], b",".join(self._samples[index] for index in chunk))
+
+    def read(self, chunk: list[int], response: httpx.Response) -> ScoreResponse:
+        try:
+            answer = parse(ScoreResponse, response)
+        except RequestError as error:
+            if error.field and error.field.startswith("samples["):  # count as the caller does
+                place, _, rest = error.field.removeprefix("samples[").partition("]")
+                error.field = f"samples[{chunk[int(place)]}]{rest}"
+            raise
+        self.fingerprint = answer.fingerprint
+        return answer
+
+    def merge(self, answers: Sequence[ScoreResponse]) -> ScoreResponse:
+        placed = {
+            index: result
+            for chunk, answer in zip(self.chunks, answers, strict=True)
+            for index, result in zip(chunk, answer.results, strict=True)
+        }
+        results = [placed[index] for index in range(len(placed))]
+        if skipped := [index for index, result in enumerate(results) if result.status == "skipped"]:
+            first = results[skipped[0]]
+            name = f"sample {first.id!r}" if first.id is not None else f"the sample at index {skipped[0]}"
+            message = f"no reward applied to {len(skipped)} of {len(results)} samples, such as {name}"
+            warnings.warn(message, NoRewardWarning, stacklevel=3)
+        return ScoreResponse(results=results, fingerprint=answers[0].fingerprint)
+
+
+class Backoff:
+    """Decides whether, and when, a failed request is sent again."""
+
+    def __init__(self, url: httpx.URL, patience: float) -> None:
+        self._url = url.copy_with(userinfo=b"")
+        self._patience = patience
+        self._deadline: float | None = None
+        self._step = 0.1
+
+    def delay(self, failure: httpx.Response | httpx.TransportError) -> float:
+        """Seconds to wait before the next try. Raises `ServiceUnavailable` when there is to be none."""
+        now = time.monotonic()
+        self._deadline = self._deadline or now + self._patience
+        wait = self._step * random.uniform(1, 1.5)
+        self._step = min(2 * self._step, 5)
+        if isinstance(failure, httpx.Response):
+            cause, retried = f"HTTP {failure.status_code}", True
+            asked = failure.headers.get("retry-after", "")
+            wait = max(wait, int(asked)) if asked.isdecimal() else wait
+        else:
+            cause, retried = f"{type(failure).__name__}: {failure}", isinstance(failure, RETRIED_ERRORS)
+        if not retried or now >= self._deadline:
+            raise ServiceUnavailable(f"the reward service at {self._url} is not answering ({cause})")
+        return min(wait, self._deadline - now)
+
+
+def parse(model: type[M], response: httpx.Response) -> M:
+    """The response's content, or the error that it reports."""
+    status = response.status_code
+    if response.is_success:
+        try:
+            return model.model_validate_json(response.content)
+        except ValidationError:
+            raise ServiceUnavailable("the server that answered is not a Rewardline service") from None
+    try:
+        error = response.json()["error"]
+        message, code, field = error["message"], error["code"], error["field"]
+    except (ValueError, KeyError, TypeError):
+        message, code, field = f"HTTP {status} {response.reason_phrase}", "http_error", None
+    if response.is_server_error:
+        raise ServiceUnavailable(f"the reward service failed: {message}")
+    raise (FingerprintMismatch if status == 409 else RequestError)(message, status, code, field)
+
+
+def _sample_fields(sample: SampleLike) -> dict[str, Any]:
+    if isinstance(sample, Sample):
+        return {key: value for key, value in vars(sample).items() if value is not None}
+    return dict(sample)
+
+
+def _reward_fields(reward: RewardLike) -> str | dict[str, Any]:
+    if isinstance(reward, RewardSpec):
+        return reward.model_dump(exclude_unset=True)  # what is unset comes from the service's config
+    return reward if isinstance(reward, str) else dict(reward)

@@ -1,0 +1,203 @@
+"""What travels between a caller and the service."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    NonNegativeInt,
+    WithJsonSchema,
+    model_validator,
+)
+
+from rewardline._errors import InvalidTask
+
+Status = Literal["ok", "skipped", "invalid", "error"]
+
+
+def _check_message(message: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(message.get("role"), str):
+        raise ValueError("a chat message needs a 'role'")
+    content = message.get("content")
+    parts = isinstance(content, list) and all(
+        isinstance(part, dict) and isinstance(part.get("text") or "", str) for part in content
+    )
+    if not (content is None or isinstance(content, str) or parts):
+        raise ValueError("a chat message's 'content' is text or a list of parts")
+    return message
+
+
+Message = Annotated[
+    dict[str, Any],
+    AfterValidator(_check_message),
+    WithJsonSchema(
+        {
+            "type": "object",
+            "required": ["role"],
+            "properties": {"role": {"type": "string"}, "content": {"type": ["string", "array", "null"]}},
+        }
+    ),
+]
+
+
+def _message_text(message: Message) -> str:
+    content = message.get("content") or ""
+    if isinstance(content, str):
+        return content
+    return "".join(part.get("text") or "" for part in content if part.get("type") in ("text", "output_text"))
+
+
+class Sample(BaseModel):
+    """One completion to score, with whatever its rewards need."""
+
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    completion: str | list[Message]
+    """Text, or chat messages of which the last assistant turn is graded."""
+    prompt: str | list[Message] | None = None
+    answer: Any = None
+    """What a verifier checks against: a gold answer, tests, constraints."""
+    id: str | int | None = None
+    """Echoed in the result."""
+    group: str | int | None = None
+    """Ties together the completions of one prompt."""
+    finish_reason: str | None = None
+    num_tokens: NonNegativeInt | None = None
+    token_ids: list[int] | None = None
+    info: dict[str, Any] = Field(default_factory=dict)
+    """All other columns."""
+
+    @property
+    def text(self) -> str:
+        """The whole graded turn."""
+        if isinstance(self.completion, str):
+            return self.completion
+        for message in reversed(self.completion):
+            if message["role"] == "assistant":
+                return _message_text(message)
+        raise InvalidTask("the completion has no assistant turn")
+
+    @property
+    def final_text(self) -> str:
+        """What follows the reasoning; empty if the reasoning never ends."""
+        _, closed, rest = self.text.rpartition("</think>")
+        if "<think>" in rest or (not closed and self._prompt_opens_reasoning):
+            return ""
+        return rest.lstrip() if closed else rest
+
+    @property
+    def _prompt_opens_reasoning(self) -> bool:
+        prompt = self.prompt
+        if isinstance(prompt, list):
+            prompt = _message_text(prompt[-1]) if prompt and prompt[-1]["role"] == "assistant" else None
+        return prompt is not None and prompt.rstrip().endswith("<think>")
+
+
+class RewardSpec(BaseModel):
+    """A reward and how to use it. A bare name, and parameters outside `params`, are accepted too."""
+
+    model_config = ConfigDict(
+        extra="forbid", use_attribute_docstrings=True, json_schema_extra={"additionalProperties": True}
+    )
+
+    type: str
+    """A built-in, a plug-in, or a name that the service's config defines."""
+    name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """The component's name in results; by default, `type`."""
+    weight: FiniteFloat = 1.0
+    params: dict[str, Any] = Field(default_factory=dict)
+    when: dict[str, Any] | None = None
+    """`info` fields and the value, or list of values, that each must have for the reward to apply."""
+    timeout: Annotated[FiniteFloat, Field(gt=0, le=86_400)] | None = None
+    """Seconds that one sample may take."""
+    on_error: Literal["mask", "skip"] | FiniteFloat = "mask"
+    """What an `error` does to the result: make it `null`, add nothing, or add this number."""
+    answer_from: Annotated[str, Field(pattern=r"^(info|answer)(\.[^.]+)+$")] | None = None
+    """Where to read the answer, such as `info.tests`."""
+    options: Annotated[dict[str, Any], Field(max_length=0)] = Field(default_factory=dict)
+    """Reserved, and empty."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_params(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            return {"type": data}
+        if not isinstance(data, Mapping) or not isinstance(params := data.get("params", {}), Mapping):
+            return data
+        flat = {key: value for key, value in data.items() if key not in cls.model_fields}
+        if twice := flat.keys() & params.keys():
+            raise ValueError(f"{min(twice)!r} is given both under 'params' and beside it")
+        return {key: value for key, value in data.items() if key not in flat} | {"params": {**params, **flat}}
+
+
+class ScoreRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    samples: list[Sample]
+    rewards: Annotated[list[RewardSpec], Field(min_length=1, max_length=256)] | None = None
+    """Left out: the config's `default`."""
+    context: dict[str, Any] | None = None
+    """Handed to rewards that ask for it, such as the training step."""
+    fingerprint: str | None = None
+    """If it differs from the service's for these rewards, the answer is 409."""
+
+
+class Component(BaseModel):
+    """One reward's verdict on one sample."""
+
+    score: float | None
+    weight: float = 1.0
+    status: Status
+    reason: str = ""
+    details: dict[str, Any] = Field(default_factory=dict)
+
+
+class Result(BaseModel):
+    """A sample's total: the weighted sum of its `ok` components, or `None` and the status that says why."""
+
+    id: str | int | None = None
+    score: float | None
+    status: Status
+    components: dict[str, Component]
+
+
+class ScoreResponse(BaseModel):
+    results: list[Result]
+    fingerprint: str
+
+    @property
+    def scores(self) -> list[float | None]:
+        """Each sample's total, in the samples' order."""
+        return [result.score for result in self.results]
+
+    @property
+    def names(self) -> list[str]:
+        """The components' names: the columns of `matrix`."""
+        return list(self.results[0].components) if self.results else []
+
+    @property
+    def matrix(self) -> list[list[float | None]]:
+        """Unweighted scores, one row per sample and one column per reward."""
+        return [[part.score for part in result.components.values()] for result in self.results]
+
+
+class RewardInfo(BaseModel):
+    """A reward that the service offers."""
+
+    name: str
+    type: str
+    description: str
+    parameters: dict[str, Any]
+    """Each parameter's JSON Schema."""
+    defaults: dict[str, Any]
+    group: bool
+    deterministic: bool
+
+
+class RewardList(BaseModel):
+    rewards: list[RewardInfo]
+    default: list[str]

@@ -1,0 +1,145 @@
+"""A run's output: its config, metrics, rollouts, checkpoints and final model."""
+
+import json
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from rewardline import ConfigError
+from rewardline._config import dump_yaml
+from rewardline._json import encode
+from rewardline_trainer._config import TrainConfig
+from rewardline_trainer._learner import Learner
+from rewardline_trainer._rollouts import Metrics, Rollout
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A Hugging Face model folder, plus `optimizer.pt` and `state.json`."""
+
+    path: Path
+    step: int
+    prompts_seen: int
+    fingerprint: str
+
+    def restore(self, learner: Learner) -> None:
+        state = torch.load(self.path / "optimizer.pt", map_location="cpu", weights_only=True)
+        # The moments are the checkpoint's; the learning rate and the like are the config's.
+        learner.optimizer.load_state_dict(learner.optimizer.state_dict() | {"state": state})
+
+
+class RunFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def find_checkpoint(self, resume: bool) -> Checkpoint | None:
+        """Where to start from. Refuses to write over anything that is not being resumed."""
+        if not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir())):
+            return None
+        if not (self.path / "run.json").exists():
+            raise ConfigError(f"{self.path} is not empty and holds no run; choose another folder", "output")
+        if not resume:
+            raise ConfigError(f"{self.path} holds a run: continue it with --resume, or choose another", "output")
+        _read_versioned(self.path / "run.json")
+        if not (saved := self._checkpoints()):
+            if (self.path / "final").exists():
+                raise ConfigError(f"{self.path} holds a finished run, and no checkpoint to continue", "output")
+            return None
+        state = _read_versioned(saved[-1] / "state.json")
+        return Checkpoint(saved[-1], state["step"], state["prompts_seen"], state["fingerprint"])
+
+    def begin(self, config: TrainConfig, fingerprint: str, step: int) -> None:
+        """Record the run, and drop what an earlier attempt logged after `step`."""
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            run = {"format_version": FORMAT_VERSION, "rewardline": version("rewardline"), "fingerprint": fingerprint}
+            _write(self.path / "run.json", encode(run))
+        except OSError as error:
+            raise ConfigError(f"{self.path} cannot be written: {error.strerror}", "output") from None
+        _write(self.path / "config.yaml", dump_yaml(config).encode())
+        metrics = self.path / "metrics.jsonl"
+        lines = metrics.read_bytes().splitlines(keepends=True) if step and metrics.exists() else []
+        _write(metrics, b"".join(line for line in lines if _precedes(line, step)))
+        (self.path / "rollouts").mkdir(exist_ok=True)
+        for file in (self.path / "rollouts").glob("*-[0-9]*.jsonl"):
+            if int(file.stem.rpartition("-")[2]) > step:
+                file.unlink()
+
+    def log(self, step: int, metrics: Metrics) -> None:
+        with (self.path / "metrics.jsonl").open("ab") as file:
+            file.write(encode({"step": step, **metrics}) + b"\n")
+
+    def save_rollouts(self, kind: str, step: int, rollouts: Sequence[Rollout]) -> None:
+        stamp = {"step": step, "format_version": FORMAT_VERSION}
+        rows = (vars(rollout.sample) | {"result": rollout.result} | stamp for rollout in rollouts)
+        _write(self.path / "rollouts" / f"{kind}-{step:06}.jsonl", b"".join(encode(row) + b"\n" for row in rows))
+
+    def save_checkpoint(self, learner: Learner, tokenizer: Any, state: dict[str, Any], keep: int) -> Path:
+        path = self.path / "checkpoints" / f"step-{state['step']:06}"
+        if not path.exists():
+            with _whole_folder(path) as draft:
+                learner.policy.model.save_pretrained(draft)
+                tokenizer.save_pretrained(draft)
+                torch.save(learner.optimizer.state_dict()["state"], draft / "optimizer.pt")
+                (draft / "state.json").write_bytes(encode({"format_version": FORMAT_VERSION, **state}))
+        for old in self._checkpoints()[:-keep]:
+            shutil.rmtree(old)
+        return path
+
+    def save_final(self, model: Any, tokenizer: Any) -> None:
+        with _whole_folder(self.path / "final") as draft:
+            model.save_pretrained(draft)
+            tokenizer.save_pretrained(draft)
+
+    def _checkpoints(self) -> list[Path]:
+        saved = (path for path in (self.path / "checkpoints").glob("step-*") if path.name[5:].isdecimal())
+        return sorted(saved, key=lambda path: int(path.name[5:]))
+
+
+def _precedes(line: bytes, step: int) -> bool:
+    """Whether a line of metrics came before `step`'s checkpoint, as its training did and its evaluation did not."""
+    if not line.endswith(b"\n"):
+        return False
+    metrics = json.loads(line)
+    return bool(metrics["step"] < step or (metrics["step"] == step and "eval/reward" not in metrics))
+
+
+def _read_versioned(path: Path) -> dict[str, Any]:
+    try:
+        content: dict[str, Any] = json.loads(path.read_bytes())
+        found = content["format_version"]
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ConfigError(f"cannot be read: {error}", file=str(path)) from None
+    if found != FORMAT_VERSION:
+        raise ConfigError(f"has format version {found}; upgrade Rewardline to open it", file=str(path))
+    return content
+
+
+def _write(path: Path, content: bytes) -> None:
+    draft = path.with_name(f".{path.name}.draft")
+    draft.write_bytes(content)
+    draft.replace(path)
+
+
+@contextmanager
+def _whole_folder(path: Path) -> Iterator[Path]:
+    """Fill a folder that takes its name only once it is complete and on disk."""
+    draft = path.with_name(".draft")
+    shutil.rmtree(draft, ignore_errors=True)
+    draft.mkdir(parents=True)
+    yield draft
+    for file in draft.iterdir():
+        descriptor = os.open(file, os.O_RDONLY)
+        os.fsync(descriptor)
+        os.close(descriptor)
+    shutil.rmtree(path, ignore_errors=True)
+    draft.rename(path)

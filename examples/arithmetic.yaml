@@ -3,7 +3,7 @@ model: HuggingFaceTB/SmolLM2-135M-Instruct
 data: {train: train.jsonl, eval: test.jsonl}
 reward: {rewards: [math]}
 algorithm: grpo
-steps: 30
+steps: 20
 prompts_per_step: 4
 group_size: 8
 max_new_tokens: 20

@@ -44,7 +44,7 @@ Message = Annotated[
 ]
 
 
-def _message_text(message: Message) -> str:
+def message_text(message: Message) -> str:
     content = message.get("content") or ""
     if isinstance(content, str):
         return content
@@ -78,7 +78,7 @@ class Sample(BaseModel):
             return self.completion
         for message in reversed(self.completion):
             if message["role"] == "assistant":
-                return _message_text(message)
+                return message_text(message)
         raise InvalidTask("the completion has no assistant turn")
 
     @property
@@ -93,7 +93,7 @@ class Sample(BaseModel):
     def _prompt_opens_reasoning(self) -> bool:
         prompt = self.prompt
         if isinstance(prompt, list):
-            prompt = _message_text(prompt[-1]) if prompt and prompt[-1]["role"] == "assistant" else None
+            prompt = message_text(prompt[-1]) if prompt and prompt[-1]["role"] == "assistant" else None
         return prompt is not None and prompt.rstrip().endswith("<think>")
 
 

@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any
 
 from rewardline import InvalidTask, Sample
+from rewardline._schema import message_text
 
 SHOWN = 200
 
@@ -32,6 +33,13 @@ def given_answer(sample: Sample) -> str:
     if blocks is None or len(set(blocks)) > 1:
         return ""
     return blocks[0] if blocks else text.strip()
+
+
+def prompt_text(sample: Sample) -> str:
+    """The text prompt, or the user's turns."""
+    if isinstance(sample.prompt, list):
+        return "\n".join(message_text(message) for message in sample.prompt if message["role"] == "user")
+    return sample.prompt or ""
 
 
 def shorten(text: str) -> str:

@@ -1,0 +1,327 @@
+"""A strict parser of arithmetic and algebra: every token is accounted for, or the whole is unreadable.
+
+math-verify's parser is tens of times slower, and silently misreads some input: `2(3)` as 5, `x'` as `x`.
+"""
+
+import math
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache, partial, reduce
+
+from rewardline_server.rewards.math import arithmetic as ar
+from rewardline_server.rewards.math.arithmetic import Number, Undefined, mp
+from rewardline_server.rewards.math.tokens import FUNCTIONS, Tokens, is_letter, is_number
+
+MAX_DEPTH = 40
+TRIGONOMETRIC = ("sin", "cos", "tan", "cot", "sec", "csc")
+_CONSTANTS = {r"\pi": +mp.pi, "e": +mp.e, "i": mp.mpc(0, 1), "∞": mp.inf}
+_BRACKETS = {"(": ")", "[": "]", "{": "}", "|": "|", r"\lfloor": r"\rfloor", r"\lceil": r"\rceil"}
+
+
+class Unreadable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Point:
+    """A value for every variable, fixed by the variable's name and the point's number."""
+
+    number: int = 0
+    discrete: bool = False
+    """Give integers to the letters that usually stand for them."""
+    log_base: Number = _CONSTANTS["e"]
+
+    def __getitem__(self, name: str) -> Fraction:
+        return _coordinate(name, self.number, self.discrete and name in "nmkNdpq")
+
+
+POINTS = 16
+
+
+@cache
+def _coordinate(name: str, number: int, integer: bool) -> Fraction:
+    draw = random.Random(f"{name}/{number}")
+    sign = 1 if number < 9 else draw.choice((-1, 1)) if number < 14 else -1
+    if integer:
+        return Fraction(sign * draw.randint(1, 4 if number % 3 == 0 else 13))
+    return sign * Fraction(draw.randint(1, 10_006), 10_007) * (1, 5, 40)[number % 3]
+
+
+Node = Callable[[Point], Number]
+
+
+@dataclass(frozen=True)
+class Expression:
+    tokens: Tokens
+    at: Node
+    variables: frozenset[str]
+    discrete: bool
+
+
+def parse(tokens: Tokens) -> Expression:
+    parser = _Parser(tokens)
+    node = parser.sum()
+    if parser.peek():
+        raise Unreadable
+    return Expression(tokens, node, frozenset(parser.variables), parser.discrete)
+
+
+def _lift(function: Callable[..., Number], *nodes: Node) -> Node:
+    return lambda point: function(*(node(point) for node in nodes))
+
+
+def _constant(value: Number) -> Node:
+    return lambda _: value
+
+
+def _fold(function: Callable[[Number, Number], Number], nodes: list[Node]) -> Node:
+    return nodes[0] if len(nodes) == 1 else lambda point: reduce(function, (node(point) for node in nodes))
+
+
+_negate = partial(ar.multiply, Fraction(-1))
+_invert = partial(ar.divide, Fraction(1))
+
+
+class _Parser:
+    def __init__(self, tokens: Tokens) -> None:
+        self._rest = list(reversed(tokens))
+        self._last = ""
+        self._open: list[str] = []
+        self._imaginary = "i" in tokens
+        self.variables: set[str] = set()
+        self.discrete = False
+
+    def peek(self, ahead: int = 0) -> str:
+        return self._rest[-1 - ahead] if ahead < len(self._rest) else ""
+
+    def _take(self, expected: str | None = None) -> str:
+        if not self._rest or expected not in (None, self._rest[-1]):
+            raise Unreadable
+        self._last = self._rest.pop()
+        return self._last
+
+    def _accept(self, *sequence: str) -> bool:
+        if found := all(self.peek(ahead) == token for ahead, token in enumerate(sequence)):
+            for _ in sequence:
+                self._take()
+        return found
+
+    def sum(self) -> Node:
+        terms = [self._product()]
+        while self.peek() in ("+", "-"):
+            terms.append(self._product())
+        return _fold(ar.add, terms)
+
+    def _product(self) -> Node:
+        factors = [self._signed()]
+        while True:
+            if self._accept("*"):
+                factors.append(self._signed())
+            elif self._accept("/"):
+                factors.append(_lift(_invert, self._signed()))
+            elif self._starts_factor():
+                factors.append(self._power())
+            else:
+                return _fold(ar.multiply, factors)
+
+    def _starts_factor(self) -> bool:
+        token = self.peek()
+        if not token or token in (r"\rfloor", r"\rceil", r"\over", r"\choose"):
+            return False
+        if is_number(token):  # `3 4` and `x2` are not products
+            return self._last in (")", "}", "!") or (self.peek(1) == "^" and not is_number(self._last))
+        if token == "|":
+            return self._open[-1:] != ["|"]
+        return token in _BRACKETS or is_letter(token) or token[0] == "\\"
+
+    def _signed(self) -> Node:
+        negative = False
+        while self.peek() in ("+", "-"):
+            negative ^= self._take() == "-"
+        node = self._power()
+        return _lift(_negate, node) if negative else node
+
+    def _power(self) -> Node:
+        node = self._nested("", self._atom)
+        for _ in range(4):  # more marks than this on one atom are left unread
+            if self._accept("^"):
+                node = self._real(ar.power, node, self._nested("", self._exponent))
+            elif self._accept("!"):
+                self.discrete = True
+                node = _lift(partial(ar.factorial, step=2 if self._accept("!") else 1), node)
+            elif self._accept("°"):
+                node = _lift(partial(ar.multiply, mp.pi / 180), node)
+            elif self._accept("%"):
+                node = _lift(partial(ar.multiply, Fraction(1, 100)), node)
+        return node
+
+    def _exponent(self) -> Node:
+        negative = self.peek() in ("+", "-") and self._take() == "-"
+        node = self._atom(mixed=False)
+        if self._accept("^"):
+            node = self._real(ar.power, node, self._nested("", self._exponent))
+        return _lift(_negate, node) if negative else node
+
+    def _nested(self, bracket: str, read: Callable[[], Node]) -> Node:
+        if len(self._open) > 2 * MAX_DEPTH:
+            raise Unreadable
+        self._open.append(bracket or "".join(self._open[-1:]))
+        node = read()
+        self._open.pop()
+        return node
+
+    def _atom(self, mixed: bool = True) -> Node:
+        if self.peek() == "(" and (self.peek(1), self.peek(2), self.peek(3)) == ("-", "1", ")"):
+            self.discrete = True
+        token = self._take()
+        if is_number(token):
+            return _constant(self._number(token, mixed))
+        if token in _BRACKETS:
+            return self._group(token)
+        if token in _CONSTANTS and self.peek() != "_":
+            return _constant(_CONSTANTS[token])
+        if token == r"\frac":
+            return _lift(ar.divide, self._argument(), self._argument())
+        if token == r"\binom":
+            self.discrete = True
+            return _lift(ar.binomial, self._argument(), self._argument())
+        if token[0] == "\\" and token[1:] in FUNCTIONS:
+            return self._function(token[1:])
+        if is_letter(token):
+            return self._variable(token)
+        raise Unreadable
+
+    def _number(self, token: str, mixed: bool) -> Fraction:
+        if self.peek(self.peek() == ".") in (r"\overline", r"\bar"):
+            digits = len(token.partition(".")[2])
+            if not (self._accept(".") or digits):
+                raise Unreadable
+            self._take()
+            if not (period := "".join(self._raw_argument())).isdecimal():
+                raise Unreadable
+            return Fraction(token) + Fraction(int(period), (10 ** len(period) - 1) * 10**digits)
+        return Fraction(token) + (self._proper_fraction() if mixed and token.isdecimal() else 0)
+
+    def _proper_fraction(self) -> Fraction:
+        """The `1/2` of `2 1/2`, or 0 and nothing read."""
+        saved, parts = (self._rest.copy(), self._last), ("", "")
+        if self._accept(r"\frac"):
+            parts = "".join(self._raw_argument()), "".join(self._raw_argument())
+        elif self.peek(1) == "/" and self.peek().isdecimal():
+            parts = self._take(), self._take("/") and self._take()
+        if all(part.isdecimal() for part in parts) and int(parts[0]) < int(parts[1]) and self.peek() != "^":
+            return Fraction(int(parts[0]), int(parts[1]))
+        self._rest, self._last = saved
+        return Fraction(0)
+
+    def _group(self, opener: str) -> Node:
+        node = self._nested(opener, self.sum)
+        if opener == "{" and self._accept(r"\over"):
+            node = _lift(ar.divide, node, self._nested(opener, self.sum))
+        elif opener == "{" and self._accept(r"\choose"):
+            node = _lift(ar.binomial, node, self._nested(opener, self.sum))
+        self._take(_BRACKETS[opener])
+        name = {"|": "abs", r"\lfloor": "floor", r"\lceil": "ceil"}.get(opener)
+        return self._call(name, [node]) if name else node
+
+    def _split_digit(self) -> None:
+        """TeX's arguments without braces are one character: `\\frac12`."""
+        if len(token := self.peek()) > 1 and token.isdecimal():
+            self._rest[-1:] = [token[1:], token[0]]
+
+    def _argument(self) -> Node:
+        self._split_digit()
+        return self._nested("", partial(self._atom, mixed=False))
+
+    def _raw_argument(self) -> list[str]:
+        self._split_digit()
+        if not self._accept("{"):
+            return [self._take()]
+        taken, depth = [], 1
+        while depth := depth + {"{": 1, "}": -1}.get(token := self._take(), 0):
+            taken.append(token)
+        return taken
+
+    def _variable(self, name: str) -> Node:
+        if self._accept("_"):
+            name += "_" + "".join(self._raw_argument() if self.peek() == "{" else [self._take()])
+        while self._accept("'"):
+            name += "'"
+        self.variables.add(name)
+        if name[0] in "fg" and self.peek() == "(":  # an unknown function: any irregular one will do
+            inner = self._atom()
+            return lambda point: ar.apply(mp.sin, ar.add(ar.power(inner(point), Fraction(3)), point[name]))
+        return lambda point: point[name]
+
+    def _function(self, name: str) -> Node:
+        if name in ("sqrt", "cbrt"):
+            index = self._group(self._take()) if self.peek() == "[" else _constant(Fraction(2 + (name == "cbrt")))
+            return self._real(ar.power, self._nested("", partial(self._atom, mixed=False)), _lift(_invert, index))
+        base: Node | None = None
+        if name == "log" and self._accept("_"):
+            base = self._atom(mixed=False)
+        if name in TRIGONOMETRIC and (self._accept("^", "{", "-", "1", "}") or self._accept("^", "-", "1")):
+            name = f"arc{name}"
+        exponent = self._exponent() if self._accept("^") else None
+        arguments = self._arguments()
+        if name in ("log", "lg"):
+            base = base or (_constant(Fraction(10)) if name == "lg" else lambda point: point.log_base)
+            node = _lift(ar.divide, self._call("ln", arguments), self._call("ln", [base]))
+        else:
+            node = self._call(name, arguments)
+        return self._real(ar.power, node, exponent) if exponent else node
+
+    def _arguments(self) -> list[Node]:
+        if self._accept("("):
+            arguments = [self._nested("(", self.sum)]
+            while self._accept(","):
+                arguments.append(self._nested("(", self.sum))
+            self._take(")")
+            return arguments
+        if self.peek() in _BRACKETS:
+            return [self._atom()]
+        factors = [self._signed()]  # `\sin 2x \cos x` ends at the next function
+        while self._starts_factor() and self.peek()[1:] not in FUNCTIONS - {"sqrt"} and self.peek() != "(":
+            factors.append(self._power())
+        return [_fold(ar.multiply, factors)]
+
+    def _call(self, name: str, arguments: list[Node]) -> Node:
+        if name in _OF_MANY:
+            self.discrete |= name in ("gcd", "lcm")
+            return lambda point: _of_many(name, [argument(point) for argument in arguments])
+        if len(arguments) > 1:
+            raise Unreadable
+        self.discrete |= name in ("floor", "ceil")
+        function = _OF_ONE.get(name) or partial(ar.apply, getattr(mp, name.replace("arc", "a")))
+        return self._real(function, *arguments)
+
+    def _real(self, function: Callable[..., Number], *nodes: Node) -> Node:
+        """Without `i` in sight, a formula holds only where it is real: `2 \\ln x` is `\\ln x^2` there."""
+
+        def node(point: Point) -> Number:
+            value = function(*(each(point) for each in nodes))
+            if self.variables and not self._imaginary and not ar.is_real(value):
+                raise Undefined
+            return value
+
+        return node
+
+
+_OF_ONE: dict[str, Callable[[Number], Number]] = {
+    "abs": abs,
+    "floor": ar.floor,
+    "ceil": lambda x: -ar.floor(-x),
+    "exp": partial(ar.power, _CONSTANTS["e"]),
+    "ln": partial(ar.apply, mp.log),
+}
+_OF_MANY = ("gcd", "lcm", "max", "min")
+
+
+def _of_many(name: str, values: Sequence[Number]) -> Number:
+    if name in ("max", "min") and all(map(ar.is_real, values)):
+        return (max if name == "max" else min)(values, key=ar.approximate)
+    if not all(map(ar.is_integer, values)):
+        raise Undefined
+    return Fraction((math.gcd if name == "gcd" else math.lcm)(*map(int, values)))

@@ -1,0 +1,44 @@
+"""Read a gold answer, and refuse one that nothing could be checked against."""
+
+import re
+from dataclasses import fields, is_dataclass
+from functools import lru_cache
+
+from rewardline import InvalidTask
+from rewardline_server.rewards.math.arithmetic import TooLarge, Undefined
+from rewardline_server.rewards.math.expression import Expression, Point
+from rewardline_server.rewards.math.extraction import find_answer
+from rewardline_server.rewards.math.values import read
+
+
+@lru_cache(maxsize=4096)
+def read_gold(answer: str) -> str:
+    """The answer itself, which may come at the end of a worked solution."""
+    if "####" in answer:
+        answer = answer.rpartition("####")[2].strip()
+    elif found := find_answer(answer, ("boxed", "answer_tag")):
+        answer = ", ".join(dict.fromkeys(found.values))
+    braces = re.sub(r"\\[^a-zA-Z]", "", answer)
+    if not re.search(r"[^\W_]|[∞∅<>=≤≥]", answer) or braces.count("{") != braces.count("}"):
+        raise InvalidTask("the answer cannot be read: it is empty, or its braces do not match")
+    if answer.lower() in ("nan", "null"):
+        raise InvalidTask(f"the answer is {answer!r}, which marks a missing value")
+    try:
+        _evaluate(read(answer)[0])
+    except TooLarge:
+        raise InvalidTask("the answer is too large to compute") from None
+    except Undefined:
+        raise InvalidTask("the answer has no value, as with a division by zero") from None
+    return answer
+
+
+def _evaluate(value: object) -> None:
+    if isinstance(value, Expression):
+        if not value.variables:
+            value.at(Point())
+    elif isinstance(value, tuple):
+        for item in value:
+            _evaluate(item)
+    elif is_dataclass(value):
+        for field in fields(value):
+            _evaluate(getattr(value, field.name))

@@ -33,7 +33,9 @@ def main(overrides: list[str]) -> None:
     config = Path(__file__).with_name("arithmetic.yaml")
     paths = [f"data.train={train}", f"data.eval={test}", f"output={folder / 'run'}"]
     started = time.monotonic()
-    if code := subprocess.call([sys.executable, "-m", "rewardline", "train", str(config), *overrides, *paths]):
+    if code := subprocess.call(
+        [sys.executable, "-m", "rewardline", "train", str(config), *overrides, *paths]
+    ):
         sys.exit(code)
 
     lines = map(json.loads, (folder / "run" / "metrics.jsonl").read_text().splitlines())

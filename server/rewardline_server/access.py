@@ -27,8 +27,12 @@ class Access:
             if self._key and not _carries(headers.get("authorization", ""), self._key):
                 refusal = RequestError("this service needs its API key", 401, "unauthorized")
                 app = error_response(refusal, {"www-authenticate": 'Basic realm="rewardline"'})
-            elif "origin" in headers and not _is_own_page(headers["origin"], headers.get("host"), bool(self._key)):
-                app = error_response(RequestError("other sites' pages may not call this service", 403, "forbidden"))
+            elif "origin" in headers and not _is_own_page(
+                headers["origin"], headers.get("host"), bool(self._key)
+            ):
+                app = error_response(
+                    RequestError("other sites' pages may not call this service", 403, "forbidden")
+                )
         await app(scope, receive, send)
 
 
@@ -47,6 +51,8 @@ def _is_own_page(origin: str, host: str | None, keyed: bool) -> bool:
     try:
         page = urlsplit(origin)
         # Any site can point its own name at this machine, so without a key only an address will do.
-        return page.netloc == host and (keyed or page.hostname == "localhost" or bool(ip_address(page.hostname or "")))
+        return page.netloc == host and (
+            keyed or page.hostname == "localhost" or bool(ip_address(page.hostname or ""))
+        )
     except ValueError:
         return False

@@ -24,7 +24,9 @@ def create_app(service: Service, api_key: str | None) -> FastAPI:
         summary="Rewards for RL on language models.",
         version=version("rewardline"),
         redoc_url=None,
-        exception_handlers=dict.fromkeys((RequestError, ConfigError, HTTPException, Exception), http_errors.handle),
+        exception_handlers=dict.fromkeys(
+            (RequestError, ConfigError, HTTPException, Exception), http_errors.handle
+        ),
         responses={"4XX": {"model": http_errors.ErrorBody, "description": "The request was refused"}},
     )
     app.add_middleware(Access, key=api_key)

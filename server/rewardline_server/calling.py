@@ -8,7 +8,7 @@ from decimal import Decimal
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from rewardline import ConfigError, Sample, Score, _json
+from rewardline import Component, ConfigError, Sample, Score, _json
 from rewardline._parameters import arguments, named_parameters, parameter_model
 from rewardline._reward import Definition
 from rewardline._schema import Status
@@ -22,6 +22,7 @@ class Verdict(NamedTuple):
     score: float | None
     reason: str
     details: Mapping[str, Any] = {}
+    components: dict[str, Component] | None = None
 
 
 def _as_messages(turn: Any, role: str) -> list[Any]:
@@ -32,7 +33,9 @@ def _as_messages(turn: Any, role: str) -> list[Any]:
 _COLUMNS: dict[str, Callable[[Sample], Any]] = {
     "completions": lambda sample: sample.completion,
     "prompts": lambda sample: sample.prompt,
-    "messages": lambda sample: _as_messages(sample.prompt, "user") + _as_messages(sample.completion, "assistant"),
+    "messages": lambda sample: (
+        _as_messages(sample.prompt, "user") + _as_messages(sample.completion, "assistant")
+    ),
     "completion_ids": lambda sample: sample.token_ids,
     "answer": lambda sample: sample.answer,
     "solution": lambda sample: sample.info.get("solution", sample.answer),
@@ -63,7 +66,9 @@ class Signature:
 
         self._inputs = [each.name for each in inputs]
         self._required = {each.name for each in inputs if each.default is each.empty}
-        self._takes_any = any(each.kind is each.VAR_KEYWORD for each in inspect.signature(function).parameters.values())
+        self._takes_any = any(
+            each.kind is each.VAR_KEYWORD for each in inspect.signature(function).parameters.values()
+        )
         self._takes_columns = "completions" in self._inputs or self._inputs[0] == "prompts"
         self.takes_many = self._takes_columns or definition.batch or definition.group
         self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
@@ -119,7 +124,9 @@ def read_verdicts(returned: Any, count: int, takes_many: bool) -> list[Verdict]:
     if not (takes_many and isinstance(returned, Sequence) and not isinstance(returned, str | bytes)):
         return [_read_verdict(returned)] * count
     if len(returned) != count:
-        return [Verdict("error", None, f"the reward returned {len(returned)} scores for {count} samples")] * count
+        return [
+            Verdict("error", None, f"the reward returned {len(returned)} scores for {count} samples")
+        ] * count
     return [_read_verdict(_plain(each)) for each in returned]
 
 

@@ -1,18 +1,25 @@
 """The rewards that a service offers, and how a specification becomes one."""
 
 import asyncio
-from collections.abc import Sequence
+import inspect
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
-from rewardline import ConfigError, RewardSpec
+from rewardline import ConfigError, RewardInfo, RewardSpec
 from rewardline._registry import unknown
 from rewardline._reward import REWARDS
 from rewardline._schema import RewardList
-from rewardline._validation import within
+from rewardline._validation import validate, within
 from rewardline_server import plugins
+from rewardline_server.composites import COMPOSITES
 from rewardline_server.config import ServiceConfig
 from rewardline_server.reward_type import RewardType
 from rewardline_server.scoring import Reward
+
+Trail = tuple[str, ...]
+"""The config's names whose definitions enclose a specification."""
 
 
 class Catalog:
@@ -20,69 +27,128 @@ class Catalog:
 
     def __init__(self, config: ServiceConfig, folder: Path) -> None:
         self._config = config
-        named = {spec.type for spec in (*config.rewards.values(), *config.default)}
+        named = set(_names_in([spec.model_dump() for spec in (*config.rewards.values(), *config.default)]))
         origins = plugins.load_all(config.plugins, folder, named)
+        for name in origins.keys() & COMPOSITES.keys():
+            raise ConfigError(
+                f"plug-in {origins[name]}: a reward named {name!r} is already built in", "plugins"
+            )
         self.types = {name: RewardType(REWARDS[name], source, config) for name, source in origins.items()}
+        self._defined: dict[str, Reward] = {}
         for name in config.rewards:
             with within(f"rewards.{name}"):
-                self._build(RewardSpec(type=name), trusted=True)
+                self._defined[name] = self._build(RewardSpec(type=name), trusted=True, trail=())
         self.default = self.resolve(config.default, "default", trusted=True)
 
     async def start(self) -> None:
         """Have a worker build each reward that the config sets up, so that a mistake shows now."""
         used = {name: kind.pool for name, kind in self.types.items() if kind.pool.assignment.preload}
         used.setdefault("math", self.types["math"].pool)  # waits out the fork server's warm-up
-        for name, failure in zip(used, await asyncio.gather(*(pool.start() for pool in used.values())), strict=True):
+        failures = await asyncio.gather(*(pool.start() for pool in used.values()))
+        for name, failure in zip(used, failures, strict=True):
             if failure:
-                users = [f"rewards.{key}" for key in self._config.rewards if self._expand(key).type == name]
-                raise ConfigError(f"{name!r} cannot be created: {failure.reason}", ", ".join(users) or "default")
+                fields = [
+                    f"rewards.{key}" for key, reward in self._defined.items() if reward.spec.type == name
+                ]
+                raise ConfigError(f"{name!r} cannot be created: {failure.reason}", ", ".join(fields) or None)
 
     async def close(self) -> None:
         await asyncio.gather(*(kind.pool.close() for kind in self.types.values()))
 
-    def resolve(self, specs: Sequence[RewardSpec], field: str = "rewards", trusted: bool = False) -> list[Reward]:
+    def resolve(
+        self, specs: Sequence[RewardSpec], field: str = "rewards", trusted: bool = False, trail: Trail = ()
+    ) -> list[Reward]:
         """Rewards from a request's specifications or, if `trusted`, from the config's."""
         rewards: dict[str, Reward] = {}
         for index, spec in enumerate(specs):
             with within(f"{field}[{index}]"):
-                reward = self._build(spec, trusted)
+                reward = self._build(spec, trusted, trail)
                 if reward.name in rewards:
                     raise ConfigError(f"two components are named {reward.name!r}; give one a `name`")
             rewards[reward.name] = reward
         return list(rewards.values())
 
     def describe(self) -> RewardList:
-        specs = {name: self._expand(name) for name in sorted({*self.types, *self._config.rewards})}
+        names = sorted({*self.types, *COMPOSITES, *self._defined})
         return RewardList(
-            rewards=[self.types[spec.type].describe(name, spec.params) for name, spec in specs.items()],
-            default=[reward.name for reward in self.default],
+            rewards=list(map(self._describe, names)), default=[each.name for each in self.default]
         )
 
-    def _build(self, asked: RewardSpec, trusted: bool) -> Reward:
-        base = self._expand(asked.type)
-        kind = self.types[base.type]
+    def _describe(self, name: str) -> RewardInfo:
+        spec, _ = self._expand(name, ())
+        if spec.type in self.types:
+            return self.types[spec.type].describe(name, spec.params)
+        parameters = COMPOSITES[spec.type].model_json_schema()["properties"] | {"rewards": {"type": "array"}}
+        defaults = {
+            key: spec.params.get(key, each["default"])
+            for key, each in parameters.items()
+            if "default" in each
+        }
+        return RewardInfo(
+            name=name,
+            type=spec.type,
+            description=inspect.getdoc(COMPOSITES[spec.type]) or "",
+            parameters=parameters,
+            defaults=defaults,
+            group=name in self._defined and self._defined[name].needs_group,
+            deterministic=False,
+        )
+
+    def _build(self, asked: RewardSpec, trusted: bool, trail: Trail) -> Reward:
+        base, inner_trail = self._expand(asked.type, trail)
+        name = asked.name or base.name or asked.type
+        spec = _overlay(base, asked).model_copy(update={"name": name})
+        if spec.type in COMPOSITES:
+            own_parts = "rewards" in asked.params
+            return self._compose(name, spec, trusted or not own_parts, trail if own_parts else inner_trail)
+        kind = self.types[spec.type]
         limit = base.timeout or kind.timeout
         if not trusted:
-            kind.check_request(asked.params)
+            kind.check_request(asked.params, base.params)
             if asked.timeout and asked.timeout > limit:
                 raise ConfigError(f"a request may lower the limit of {limit:g} s, not raise it", "timeout")
-        name, timeout = asked.name or base.name or asked.type, asked.timeout or limit
-        spec = _overlay(base, asked).model_copy(update={"name": name, "timeout": timeout})
-        scorer = kind.create(spec.params, timeout, preload=trusted)
-        return Reward(name, spec, scorer, [spec.model_dump(), kind.code_digest])
+        spec.timeout = asked.timeout or limit
+        scorer = kind.create(spec.params, spec.timeout, preload=trusted)
+        return Reward(
+            name, spec, scorer, [spec.model_dump(), kind.code_digest], kind.signature.definition.group
+        )
 
-    def _expand(self, name: str, path: tuple[str, ...] = ()) -> RewardSpec:
-        """What a name stands for, down to a registered type. Inside its own definition, a name is that type."""
-        if name in self._config.rewards and name not in path:
+    def _compose(self, name: str, spec: RewardSpec, trusted: bool, trail: Trail) -> Reward:
+        if spec.timeout:
+            raise ConfigError("a composite has no time limit of its own; set it on the parts", "timeout")
+        composite = validate(COMPOSITES[spec.type], spec.params, "parameter")
+        parts = self.resolve(composite.rewards, "rewards", trusted, trail)
+        own = spec.model_dump() | {"params": composite.model_dump(exclude={"rewards"})}
+        identity = [own, [part.identity for part in parts]]
+        return Reward(
+            name, spec, partial(composite.score, parts), identity, any(p.needs_group for p in parts)
+        )
+
+    def _expand(self, name: str, trail: Trail) -> tuple[RewardSpec, Trail]:
+        """What a name stands for, down to a type. Inside its own definition, a name is that type."""
+        if name in self._config.rewards and name not in trail:
             spec = self._config.rewards[name]
-            return _overlay(self._expand(spec.type, (*path, name)), spec)
-        if name in self.types:
-            return RewardSpec(type=name)
-        if name in path[:-1]:
-            raise ConfigError(f"is defined in a circle: {' > '.join((*path, name))}", "type")
-        raise ConfigError(unknown("reward", name, {*self.types, *self._config.rewards} - {name}), "type")
+            base, trail = self._expand(spec.type, (*trail, name))
+            return _overlay(base, spec), trail
+        if name in self.types or name in COMPOSITES:
+            return RewardSpec(type=name), trail
+        known = {*self.types, *COMPOSITES, *self._config.rewards} - {name}
+        if name in trail and (name != trail[-1] or self._config.rewards[name].type != name):
+            raise ConfigError(f"is defined in a circle: {' > '.join((*trail, name))}", "type")
+        raise ConfigError(unknown("reward", name, known), "type")
 
 
 def _overlay(base: RewardSpec, top: RewardSpec) -> RewardSpec:
     changes = {field: getattr(top, field) for field in top.model_fields_set - {"type"}}
     return base.model_copy(update=changes | {"params": base.params | top.params})
+
+
+def _names_in(specs: Any) -> Iterator[str]:
+    """The types that specifications name, their parts' included. They are not validated yet."""
+    for spec in specs if isinstance(specs, list) else ():
+        if isinstance(spec, dict):
+            yield str(spec.get("type"))
+            params = spec.get("params")
+            yield from _names_in(spec.get("rewards") or (isinstance(params, dict) and params.get("rewards")))
+        else:
+            yield str(spec)

@@ -14,7 +14,15 @@ from typing import Any
 import rewardline
 from rewardline_server.plugins import BUILT_IN, Source
 
-VERDICT_LIBRARIES = ("math-verify", "latex2sympy2-extended", "antlr4-python3-runtime", "sympy", "mpmath")
+VERDICT_LIBRARIES = (
+    "math-verify",
+    "latex2sympy2-extended",
+    "antlr4-python3-runtime",
+    "sympy",
+    "mpmath",
+    "langdetect",
+    "jsonschema",
+)
 
 
 def digest(value: Any) -> str:
@@ -29,7 +37,9 @@ def code_digest(source: Source) -> str:
         files = {*file.parent.rglob("*.py"), Path(rewardline.__file__).with_name("_schema.py")}
         libraries = set(VERDICT_LIBRARIES)
     else:
-        files, libraries = _dependencies(file, source.module.partition(".")[0] if source.file is None else None)
+        files, libraries = _dependencies(
+            file, source.module.partition(".")[0] if source.file is None else None
+        )
     contents = sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in files)
     return digest([contents, {name: version(name) for name in libraries}])
 

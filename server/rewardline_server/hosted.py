@@ -24,7 +24,9 @@ class Hosted:
         verdicts = [Verdict("invalid", None, "a group reward needs the sample's `group`")] * len(samples)
         parts = self._split(samples)
         while parts:
-            calls = [Call(self._params, [samples[at] for at in part], context, self._timeout) for part in parts]
+            calls = [
+                Call(self._params, [samples[at] for at in part], context, self._timeout) for part in parts
+            ]
             again: list[list[int]] = []
             for part, call, outcome in zip(parts, calls, await self._pool.run(calls), strict=True):
                 if isinstance(outcome, Failure):

@@ -35,4 +35,6 @@ async def handle(_: Request, error: Exception) -> Response:
         case HTTPException():
             code = HTTPStatus(error.status_code).name.lower()
             return error_response(RequestError(error.detail, error.status_code, code), error.headers)
-    return error_response(RequestError("an internal error; the service's log has the cause", 500, "internal_error"))
+    return error_response(
+        RequestError("an internal error; the service's log has the cause", 500, "internal_error")
+    )

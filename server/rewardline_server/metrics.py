@@ -28,13 +28,19 @@ class Metrics(Collector):
     def record(self, rewards: Sequence[Reward], results: Sequence[Result], seconds: float) -> None:
         self._seconds.observe(seconds)
         for reward in rewards:
-            self._components.update((reward.spec.type, result.components[reward.name].status) for result in results)
+            self._components.update(
+                (reward.spec.type, result.components[reward.name].status) for result in results
+            )
 
     def collect(self) -> Iterator[CounterMetricFamily]:
-        components = CounterMetricFamily("rewardline_components", "Components scored", labels=["reward", "status"])
+        components = CounterMetricFamily(
+            "rewardline_components", "Components scored", labels=["reward", "status"]
+        )
         for labels, count in self._components.items():
             components.add_metric(labels, count)
-        restarts = CounterMetricFamily("rewardline_worker_restarts", "Workers lost or killed", labels=["reward"])
+        restarts = CounterMetricFamily(
+            "rewardline_worker_restarts", "Workers lost or killed", labels=["reward"]
+        )
         for name, pool in self._pools.items():
             restarts.add_metric([name], pool.restarts)
         yield from (components, restarts)

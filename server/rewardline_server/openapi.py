@@ -13,7 +13,9 @@ EXAMPLES = {
         "summary": "A math answer, with a small bonus for format",
         "value": {
             "rewards": ["math", {"type": "format", "weight": 0.2}],
-            "samples": [{"id": "a", "prompt": "What is 8*9?", "completion": "It is \\boxed{72}.", "answer": "72"}],
+            "samples": [
+                {"id": "a", "prompt": "What is 8*9?", "completion": "It is \\boxed{72}.", "answer": "72"}
+            ],
         },
     },
     "environment": {
@@ -36,7 +38,10 @@ SCORE_BODY = {
     "requestBody": {
         "required": True,
         "content": {
-            "application/json": {"schema": {"$ref": _REFERENCE.format(model="ScoreRequest")}, "examples": EXAMPLES}
+            "application/json": {
+                "schema": {"$ref": _REFERENCE.format(model="ScoreRequest")},
+                "examples": EXAMPLES,
+            }
         },
     }
 }

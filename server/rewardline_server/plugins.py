@@ -74,14 +74,20 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {str(error)[:1000]}{place}"
 
 
-def _sources(plugins: Sequence[str], base: Path, named: Collection[str]) -> Iterator[tuple[str | None, Source]]:
+def _sources(
+    plugins: Sequence[str], base: Path, named: Collection[str]
+) -> Iterator[tuple[str | None, Source]]:
     yield None, BUILT_IN
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         yield f"entry point {entry.name!r}", Source(entry.module)
     for index, plugin in enumerate(plugins):
         field, path = f"plugins[{index}]", (base / Path(plugin).expanduser()).resolve()
         if path.is_dir():
-            files = [file for file in sorted(path.glob("*.py")) if {file.stem, file.stem.removesuffix("_reward")} & {*named}]
+            files = [
+                file
+                for file in sorted(path.glob("*.py"))
+                if {file.stem, file.stem.removesuffix("_reward")} & {*named}
+            ]
             if (path / "__init__.py").exists():
                 modules = [path.name, *(f"{path.name}.{file.stem}" for file in files)]
                 yield from ((field, Source(module, folder=path.parent)) for module in modules)
@@ -106,7 +112,9 @@ def _import_file(path: Path) -> None:
     # Under its own name, a neighbour that imports it gets this copy and registers nothing twice.
     name = path.stem.replace(".", "_")
     while name in sys.modules or (found := find_spec(name)) is not None:
-        origin = getattr(sys.modules[name], "__file__", None) if name in sys.modules else found and found.origin
+        origin = (
+            getattr(sys.modules[name], "__file__", None) if name in sys.modules else found and found.origin
+        )
         if origin == str(path):
             break
         name += "_"

@@ -46,10 +46,14 @@ class RewardType:
             self.pool.assignment = replace(assignment, preload=tuple(instances))
         return Hosted(self.signature, self.pool, params, timeout)
 
-    def check_request(self, params: Mapping[str, Any]) -> None:
+    def check_request(self, params: Mapping[str, Any], configured: Mapping[str, Any]) -> None:
         """Code, files and URLs are the config's alone, and a plug-in's text could be any of them."""
         for name in params:
-            if not self.built_in and name in self._fields and not _holds_no_text(self._fields[name].annotation):
+            if (
+                not self.built_in
+                and name in self._fields
+                and not _holds_no_text(self._fields[name].annotation)
+            ):
                 raise ConfigError(
                     "only the service's config may set this; a request may set a plug-in's numbers, "
                     "booleans and fixed choices",
@@ -94,4 +98,8 @@ def _holds_no_text(annotation: Any) -> bool:
         return _holds_no_text(members[0])
     if origin in (Union, UnionType, list, tuple, set, frozenset):
         return bool(members) and all(member is ... or _holds_no_text(member) for member in members)
-    return origin is Literal or annotation in (bool, int, float, NoneType) or isinstance(annotation, enum.EnumType)
+    return (
+        origin is Literal
+        or annotation in (bool, int, float, NoneType)
+        or isinstance(annotation, enum.EnumType)
+    )

@@ -23,15 +23,20 @@ class Reward:
     scorer: Scorer
     identity: Any
     """All that decides its scores, for the fingerprint."""
+    needs_group: bool
 
     async def score(self, samples: Sequence[Sample], context: dict[str, Any]) -> list[Component]:
         prepared = [self._prepare(sample) for sample in samples]
-        scored = iter(await self.scorer([each for each in prepared if not isinstance(each, Verdict)], context))
+        scored = iter(
+            await self.scorer([each for each in prepared if not isinstance(each, Verdict)], context)
+        )
         verdicts = (each if isinstance(each, Verdict) else next(scored) for each in prepared)
         weight = self.spec.weight
         return [
-            Component(score=each.score, weight=weight, status=each.status, reason=each.reason, details=each.details)
-            for each in verdicts
+            Component(
+                score=score, weight=weight, status=status, reason=reason, details=details, components=parts
+            )
+            for status, score, reason, details, parts in verdicts
         ]
 
     def settle(self, component: Component) -> tuple[Status, float | None]:
@@ -85,7 +90,9 @@ def combine(
     return ("ok", total) if math.isfinite(total) else ("error", None)
 
 
-async def score(rewards: Sequence[Reward], samples: Sequence[Sample], context: dict[str, Any]) -> list[Result]:
+async def score(
+    rewards: Sequence[Reward], samples: Sequence[Sample], context: dict[str, Any]
+) -> list[Result]:
     results = []
     for sample, components in zip(samples, await score_each(rewards, samples, context), strict=True):
         status, total = combine(rewards, components)

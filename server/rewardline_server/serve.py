@@ -42,7 +42,9 @@ async def _run(service: Service, key: str | None, listener: socket.socket, paren
     try:
         await service.catalog.start()
         # Callers keep a connection between training steps; closing it first would race their next request.
-        settings = uvicorn.Config(create_app(service, key), log_level="warning", lifespan="off", timeout_keep_alive=75)
+        settings = uvicorn.Config(
+            create_app(service, key), log_level="warning", lifespan="off", timeout_keep_alive=75
+        )
         listener.listen(settings.backlog)
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
@@ -61,7 +63,9 @@ def _bind(host: str, port: int, anywhere: bool) -> socket.socket:
     try:
         family, kind, protocol, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         if not (anywhere or ip_address(address[0]).is_loopback):
-            raise ConfigError(f"anyone who reaches {host} could use the service: set REWARDLINE_API_KEY, or add --allow-keyless")
+            raise ConfigError(
+                f"anyone who reaches {host} could use the service: set REWARDLINE_API_KEY, or add --allow-keyless"
+            )
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)

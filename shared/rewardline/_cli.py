@@ -62,7 +62,9 @@ def score(
 @app.command()
 def train(
     config: Annotated[Path, typer.Argument(help="The run, in YAML.")],
-    overrides: Annotated[list[str] | None, typer.Argument(help="Such as steps=100 or data.eval=x.jsonl.")] = None,
+    overrides: Annotated[
+        list[str] | None, typer.Argument(help="Such as steps=100 or data.eval=x.jsonl.")
+    ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue from the last checkpoint.")] = False,
     allow_changed_reward: Annotated[
         bool, typer.Option("--allow-changed-reward", help="Resume although the rewards' fingerprint differs.")

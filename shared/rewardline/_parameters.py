@@ -23,7 +23,10 @@ def named_parameters(function: Callable[..., Any]) -> list[inspect.Parameter]:
 def parameter_model(name: str, parameters: Iterable[inspect.Parameter]) -> type[BaseModel]:
     # Aliases let a parameter bear a name that BaseModel has taken, such as `schema`.
     fields: dict[str, Any] = {
-        f"p_{each.name}": (each.annotation, Field(... if each.default is each.empty else each.default, alias=each.name))
+        f"p_{each.name}": (
+            each.annotation,
+            Field(... if each.default is each.empty else each.default, alias=each.name),
+        )
         for each in parameters
     }
     return create_model(name, __config__=_CONFIG, **fields)

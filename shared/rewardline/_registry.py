@@ -33,7 +33,9 @@ class Registry(dict[str, T]):
 
     def add(self, name: str, entry: T) -> None:
         if name in self:
-            raise ConfigError(f"a {self.kind} named {name!r} is already registered; give this one another name")
+            raise ConfigError(
+                f"a {self.kind} named {name!r} is already registered; give this one another name"
+            )
         self[name] = entry
 
     def __missing__(self, name: str) -> T:

@@ -1,5 +1,6 @@
 """What travels between a caller and the service."""
 
+import operator
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -154,6 +155,8 @@ class Component(BaseModel):
     status: Status
     reason: str = ""
     details: dict[str, Any] = Field(default_factory=dict)
+    components: "dict[str, Component] | None" = Field(default=None, exclude_if=operator.not_)
+    """The parts of a composite reward."""
 
 
 class Result(BaseModel):

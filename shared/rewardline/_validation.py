@@ -56,7 +56,9 @@ def _path(data: Any, location: Sequence[str | int], missing: bool) -> list[str |
 def _keys_at(model: type[BaseModel], location: Sequence[str | int]) -> list[str]:
     models = [model]
     for step in location:
-        fields = [each.model_fields[step] for each in models if isinstance(step, str) and step in each.model_fields]
+        fields = [
+            each.model_fields[step] for each in models if isinstance(step, str) and step in each.model_fields
+        ]
         if fields:
             models = list(_models_in(field.annotation for field in fields))
     return list({field.alias or key for each in models for key, field in each.model_fields.items()})

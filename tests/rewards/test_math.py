@@ -329,14 +329,35 @@ def test_reports_what_it_extracted():
 
 
 @pytest.mark.parametrize(
-    "gold", [72, 72.0, "She sold 48 + 24 = <<48+24=72>>72 clips.\n#### 72", r"Thus $\boxed{72}$.", {"any_of": [7, "72"]}]
+    "gold",
+    [
+        72,
+        72.0,
+        "She sold 48 + 24 = <<48+24=72>>72 clips.\n#### 72",
+        r"Thus $\boxed{72}$.",
+        {"any_of": [7, "72"]},
+    ],
 )
 def test_forms_of_gold(gold):
     assert (score("#### 72", gold), score("#### 48", gold)) == (1, 0)
 
 
 @pytest.mark.parametrize(
-    "gold", [None, "", " ", "???", [1, 2], {"a": 1}, {"any_of": []}, r"\frac{1}{", "1/0", "9^{9^{9^{9}}}", "nan", "x\n####"]
+    "gold",
+    [
+        None,
+        "",
+        " ",
+        "???",
+        [1, 2],
+        {"a": 1},
+        {"any_of": []},
+        r"\frac{1}{",
+        "1/0",
+        "9^{9^{9^{9}}}",
+        "nan",
+        "x\n####",
+    ],
 )
 @pytest.mark.parametrize("completion", ["", r"\boxed{1}"])
 def test_broken_gold_is_invalid_whatever_the_completion(gold, completion):
@@ -352,7 +373,13 @@ def test_forms_restrict_where_the_answer_may_be():
 
 @pytest.mark.parametrize(
     ("gold", "given", "accepted"),
-    [("600/7", "85.71", 1), ("3.14", r"\pi", 1), ("600/7", "85.72", 0), ("0.04", "0.0", 0), ("1/3", "0.3", 0)],
+    [
+        ("600/7", "85.71", 1),
+        ("3.14", r"\pi", 1),
+        ("600/7", "85.72", 0),
+        ("0.04", "0.0", 0),
+        ("1/3", "0.3", 0),
+    ],
 )
 def test_rounding_is_a_choice(gold, given, accepted):
     assert score(rf"\boxed{{{given}}}", gold) == 0

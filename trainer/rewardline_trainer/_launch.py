@@ -1,8 +1,8 @@
 """Build a run from its config: cheap checks first, the model last."""
 
 import signal
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from importlib.util import find_spec
 from pathlib import Path
 from types import FrameType
@@ -45,8 +45,7 @@ def launch(path: Path, overrides: Sequence[str], resume: bool, allow_changed_rew
         Client(url, timeout=reward.timeout, retry_seconds=reward.retry_seconds) as client,
     ):
         trainer = _build(config, client, resume, allow_changed_reward)
-        _stop_on_signals(trainer)
-        with show_progress(console, trainer.step, config.steps) as trainer.report:
+        with _stop_on_signals(trainer), show_progress(console, trainer.step, config.steps) as trainer.report:
             trainer.run()
     console.print(f"The trained model is in {config.output / 'final'}")
 
@@ -54,7 +53,9 @@ def launch(path: Path, overrides: Sequence[str], resume: bool, allow_changed_rew
 def _build(config: TrainConfig, client: Client, resume: bool, allow_changed_reward: bool) -> Trainer:
     algorithm = config.algorithm
     with within("algorithm.loss"):
-        loss = create_loss(algorithm.loss.type, aggregation=algorithm.aggregation, **algorithm.loss.model_extra or {})
+        loss = create_loss(
+            algorithm.loss.type, aggregation=algorithm.aggregation, **algorithm.loss.model_extra or {}
+        )
     folder = RunFolder(config.output)
     checkpoint = folder.find_checkpoint(resume)
     try:
@@ -62,7 +63,9 @@ def _build(config: TrainConfig, client: Client, resume: bool, allow_changed_rewa
     except RequestError as error:
         raise ConfigError(error.message, f"reward.{error.field or 'url'}") from None
     if checkpoint and checkpoint.fingerprint != fingerprint and not allow_changed_reward:
-        raise ConfigError("the rewards have changed since the checkpoint; to go on, add --allow-changed-reward")
+        raise ConfigError(
+            "the rewards have changed since the checkpoint; to go on, add --allow-changed-reward"
+        )
 
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(config.model)
@@ -122,11 +125,16 @@ def _stop_ids(policy: Policy, tokenizer: Any) -> frozenset[int]:
     return frozenset(token for token in ids if token is not None)
 
 
-def _stop_on_signals(trainer: Trainer) -> None:
+@contextmanager
+def _stop_on_signals(trainer: Trainer) -> Iterator[None]:
     def stop(number: int, _: FrameType | None) -> None:
         trainer.stop_reason = f"received {signal.Signals(number).name}"
         signal.signal(signal.SIGINT, signal.default_int_handler)
         console.print("Saving after this step; Ctrl-C quits without saving")
 
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, stop)
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

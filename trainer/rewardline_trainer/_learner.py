@@ -50,7 +50,9 @@ class Learner:
         gap, tokens, device = 0.0, 0, self.policy.device
         for members, tree in pack(sequences, self.policy.sharing, self._config.micro_batch_tokens):
             completions = [trained[index][0].completion for index in members]
-            logprob = self.policy.logprobs(tree, [each.token_ids for each in completions], self._config.temperature)
+            logprob = self.policy.logprobs(
+                tree, [each.token_ids for each in completions], self._config.temperature
+            )
             lengths = torch.tensor([len(each.token_ids) for each in completions], device=device)
             loss, metrics = self._loss(
                 logprob=logprob,

@@ -89,5 +89,11 @@ class Trainer:
         self.report(self.step, metrics)
 
     def _save(self) -> Path:
-        state = {"step": self.step, "prompts_seen": self.prompts_seen, "fingerprint": self.collector.fingerprint}
-        return self.folder.save_checkpoint(self.learner, self.collector.tokenizer, state, self.config.checkpoint.keep)
+        state = {
+            "step": self.step,
+            "prompts_seen": self.prompts_seen,
+            "fingerprint": self.collector.fingerprint,
+        }
+        return self.folder.save_checkpoint(
+            self.learner, self.collector.tokenizer, state, self.config.checkpoint.keep
+        )

@@ -42,7 +42,9 @@ class Policy:
 
     def logprobs(self, tree: PrefixTree, completions: Sequence[Sequence[int]], temperature: float) -> Tensor:
         """[completions, tokens], zero-padded. Each path of `tree` is a prompt and all but the last token."""
-        nodes = [node for path, ids in zip(tree.paths, completions, strict=True) for node in path[-len(ids) :]]
+        nodes = [
+            node for path, ids in zip(tree.paths, completions, strict=True) for node in path[-len(ids) :]
+        ]
         targets = torch.tensor([token for ids in completions for token in ids], device=self.device)
         needed, rows = torch.tensor(nodes, device=self.device).unique(return_inverse=True)
         with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
@@ -71,7 +73,9 @@ class Policy:
         for sequence in ([1, 2, 3, 4], [1, 5, 6]):
             tree.add(sequence)
         chain.add([1, 5, 6])
-        alone, shared = (self._logits(t, torch.tensor(t.paths[-1], device=self.device)) for t in (chain, tree))
+        alone, shared = (
+            self._logits(t, torch.tensor(t.paths[-1], device=self.device)) for t in (chain, tree)
+        )
         if (alone - shared).abs().max() > 1e-4 * alone.abs().max():
             return 0
         window = None if kinds == {"full_attention"} else getattr(config, "sliding_window", None)

@@ -24,7 +24,9 @@ class PrefixTree:
         """How many of `sequence`'s first tokens lie on the last path."""
         last = self.paths[-1] if self.paths else []
         pairs = enumerate(zip(last, sequence, strict=False))
-        return next((at for at, (node, token) in pairs if self.tokens[node] != token), min(len(last), len(sequence)))
+        return next(
+            (at for at, (node, token) in pairs if self.tokens[node] != token), min(len(last), len(sequence))
+        )
 
     def add(self, sequence: Sequence[int]) -> None:
         shared, start = self.shared(sequence), len(self.tokens)
@@ -76,7 +78,9 @@ class Sharing:
         return nodes + nodes**2 / self.dense_nodes / (1 if dense else 2)
 
 
-def pack(sequences: Sequence[Sequence[int]], sharing: Sharing, budget: int) -> list[tuple[list[int], PrefixTree]]:
+def pack(
+    sequences: Sequence[Sequence[int]], sharing: Sharing, budget: int
+) -> list[tuple[list[int], PrefixTree]]:
     """Trees that cover `sequences`, each with the indices of those it holds."""
     packed: list[tuple[list[int], PrefixTree]] = []
     for index in sorted(range(len(sequences)), key=lambda index: sequences[index]):

@@ -26,7 +26,11 @@ def show_progress(console: Console, done: int, steps: int) -> Iterator[Callable[
         task = progress.add_task("Training", completed=done, total=steps)
 
         def report(step: int, metrics: Metrics) -> None:
-            shown = (f"{name} {value:{style}}" for name, style in _SHOWN.items() if (value := metrics.get(name)) is not None)
+            shown = (
+                f"{name} {value:{style}}"
+                for name, style in _SHOWN.items()
+                if (value := metrics.get(name)) is not None
+            )
             console.print(f"step {step:>{len(str(steps))}}", *shown, sep="  ")
             progress.update(task, completed=step)
 

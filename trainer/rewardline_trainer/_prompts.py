@@ -32,7 +32,9 @@ def read_prompts(path: Path, tokenizer: Any, config: DataConfig) -> tuple[list[P
         try:
             prompt = _tokenize(sample, tokenizer, config)
         except (TemplateError, TypeError, ValueError) as error:
-            raise DataError(f"{path}, row {row}: the chat template cannot render this prompt: {error}") from None
+            raise DataError(
+                f"{path}, row {row}: the chat template cannot render this prompt: {error}"
+            ) from None
         if config.max_prompt_tokens and len(prompt.token_ids) > config.max_prompt_tokens:
             too_long += 1
         else:
@@ -57,7 +59,9 @@ def _tokenize(sample: Sample, tokenizer: Any, config: DataConfig) -> Prompt:
     messages = sample.prompt
     if isinstance(messages, str):
         if not (config.chat and tokenizer.chat_template):
-            return Prompt(sample, tokenizer.encode(f"{config.system}\n\n{messages}" if config.system else messages))
+            return Prompt(
+                sample, tokenizer.encode(f"{config.system}\n\n{messages}" if config.system else messages)
+            )
         messages = [{"role": "user", "content": messages}]
     assert messages
     if messages[-1]["role"] == "assistant":

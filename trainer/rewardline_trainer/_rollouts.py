@@ -43,7 +43,9 @@ class Batch:
                 for name in results[0].components
             },
             "null_share": fmean(result.score is None for result in results),
-            "no_spread_share": fmean(len({r.result.score for r in group} - {None}) < 2 for group in self.groups),
+            "no_spread_share": fmean(
+                len({r.result.score for r in group} - {None}) < 2 for group in self.groups
+            ),
             "completion_tokens": fmean(len(completion.token_ids) for completion in completions),
             "truncated_share": fmean(completion.finish_reason == "length" for completion in completions),
             **{f"seconds/{phase}": seconds for phase, seconds in self.seconds.items()},
@@ -72,9 +74,13 @@ class Collector:
         started = time.perf_counter()
         completions = self.generator.generate([prompt.token_ids for prompt in prompts], sampling)
         generated = time.perf_counter()
-        samples = [self._sample(prompts[at // n], each, f"{step}/{at // n}") for at, each in enumerate(completions)]
+        samples = [
+            self._sample(prompts[at // n], each, f"{step}/{at // n}") for at, each in enumerate(completions)
+        ]
         context = {"step": step, "global_step": step, "max_steps": self.config.steps}
-        response = self.client.score(samples, self.config.reward.rewards, context=context, fingerprint=self.fingerprint)
+        response = self.client.score(
+            samples, self.config.reward.rewards, context=context, fingerprint=self.fingerprint
+        )
         rollouts = [
             Rollout(prompts[at // n].token_ids, *parts)
             for at, parts in enumerate(zip(completions, samples, response.results, strict=True))
@@ -110,7 +116,9 @@ def check_scored(results: Sequence[Result], max_null_share: float) -> None:
             if part.status == result.status
         )
         cause = causes.most_common(1)[0][0] if causes else "the total is not finite"
-        raise RewardlineError(f"{len(unscored)} of the last {len(results)} scores are null. Most often, {cause}")
+        raise RewardlineError(
+            f"{len(unscored)} of the last {len(results)} scores are null. Most often, {cause}"
+        )
 
 
 def _mean(scores: Sequence[float | None]) -> float | None:

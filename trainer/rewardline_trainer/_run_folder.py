@@ -48,11 +48,15 @@ class RunFolder:
         if not (self.path / "run.json").exists():
             raise ConfigError(f"{self.path} is not empty and holds no run; choose another folder", "output")
         if not resume:
-            raise ConfigError(f"{self.path} holds a run: continue it with --resume, or choose another", "output")
+            raise ConfigError(
+                f"{self.path} holds a run: continue it with --resume, or choose another", "output"
+            )
         _read_versioned(self.path / "run.json")
         if not (saved := self._checkpoints()):
             if (self.path / "final").exists():
-                raise ConfigError(f"{self.path} holds a finished run, and no checkpoint to continue", "output")
+                raise ConfigError(
+                    f"{self.path} holds a finished run, and no checkpoint to continue", "output"
+                )
             return None
         state = _read_versioned(saved[-1] / "state.json")
         return Checkpoint(saved[-1], state["step"], state["prompts_seen"], state["fingerprint"])
@@ -61,7 +65,11 @@ class RunFolder:
         """Record the run, and drop what an earlier attempt logged after `step`."""
         try:
             self.path.mkdir(parents=True, exist_ok=True)
-            run = {"format_version": FORMAT_VERSION, "rewardline": version("rewardline"), "fingerprint": fingerprint}
+            run = {
+                "format_version": FORMAT_VERSION,
+                "rewardline": version("rewardline"),
+                "fingerprint": fingerprint,
+            }
             _write(self.path / "run.json", encode(run))
         except OSError as error:
             raise ConfigError(f"{self.path} cannot be written: {error.strerror}", "output") from None
@@ -81,7 +89,9 @@ class RunFolder:
     def save_rollouts(self, kind: str, step: int, rollouts: Sequence[Rollout]) -> None:
         stamp = {"step": step, "format_version": FORMAT_VERSION}
         rows = (vars(rollout.sample) | {"result": rollout.result} | stamp for rollout in rollouts)
-        _write(self.path / "rollouts" / f"{kind}-{step:06}.jsonl", b"".join(encode(row) + b"\n" for row in rows))
+        _write(
+            self.path / "rollouts" / f"{kind}-{step:06}.jsonl", b"".join(encode(row) + b"\n" for row in rows)
+        )
 
     def save_checkpoint(self, learner: Learner, tokenizer: Any, state: dict[str, Any], keep: int) -> Path:
         path = self.path / "checkpoints" / f"step-{state['step']:06}"

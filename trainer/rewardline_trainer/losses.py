@@ -49,7 +49,9 @@ class Loss:
     def inputs(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys((*self._formula.inputs, "action_mask")))
 
-    def __call__(self, *, step_size: StepSize | None = None, **tensors: Tensor) -> tuple[Tensor, dict[str, float]]:
+    def __call__(
+        self, *, step_size: StepSize | None = None, **tensors: Tensor
+    ) -> tuple[Tensor, dict[str, float]]:
         """This batch's share of the step's loss and metrics; without `step_size` it is the whole step."""
         mask = tensors["action_mask"].bool()
         size = step_size or StepSize(int(mask.sum()), int(mask.any(-1).sum()))

@@ -1,5 +1,7 @@
 """The built-in rewards. Importing one registers it."""
 
-from rewardline_server.rewards import environment, exact_match, format, math
+import importlib
+import pkgutil
 
-__all__ = ["environment", "exact_match", "format", "math"]
+for _module in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_module.name}")

@@ -1,6 +1,10 @@
 """What several rewards read from a sample: its gold answers, and the answer that it gives."""
 
+import json
 import math
+import re
+import textwrap
+from collections.abc import Container
 from decimal import Decimal
 from typing import Any
 
@@ -8,6 +12,7 @@ from rewardline import InvalidTask, Sample
 from rewardline._schema import message_text
 
 SHOWN = 200
+_OPENING_FENCE = re.compile(r"(?<!`)(`{3,}+) *+([\w+#-]*+)[^`]*+$")
 
 
 def gold_answers(answer: Any) -> list[str]:
@@ -33,6 +38,43 @@ def given_answer(sample: Sample) -> str:
     if blocks is None or len(set(blocks)) > 1:
         return ""
     return blocks[0] if blocks else text.strip()
+
+
+def last_fenced_block(text: str, languages: Container[str]) -> str | None:
+    """The last Markdown code block in one of `languages`, or else the last of any. It may be left open."""
+    blocks: list[tuple[str, list[str]]] = []
+    fence = ""
+    for line in text.split("\n"):
+        if not fence:
+            if "```" in line and (opening := _OPENING_FENCE.search(line[-200:])):
+                fence = opening[1]
+                blocks.append((opening[2].lower(), []))
+        elif (bare := line.strip()).startswith(fence) or bare.removesuffix("</answer>").endswith(fence):
+            if not bare.startswith(fence):
+                blocks[-1][1].append(line[: line.rindex(fence)])
+            fence = ""
+        else:
+            blocks[-1][1].append(line)
+    blocks = [block for block in blocks if block[0] in languages] or blocks
+    return textwrap.dedent("\n".join(blocks[-1][1])) if blocks else None
+
+
+def structured_answer(answer: Any) -> Any:
+    """An answer that is an object or a list, which data sets often store as JSON text."""
+    if answer is None:
+        raise InvalidTask("the sample has no answer")
+    try:
+        return json.loads(answer) if isinstance(answer, str) else answer
+    except (ValueError, RecursionError):
+        raise InvalidTask("the answer is text, but not JSON") from None
+
+
+def token_count(sample: Sample) -> int:
+    if sample.num_tokens is not None:
+        return sample.num_tokens
+    if sample.token_ids is None:
+        raise InvalidTask("the sample has neither num_tokens nor token_ids")
+    return len(sample.token_ids)
 
 
 def prompt_text(sample: Sample) -> str:

@@ -83,7 +83,9 @@ class Runner:
         try:
             instance = self._instance(call.params)
             if call.blank:
-                instance([sample.model_copy(update={"completion": ""}) for sample in call.samples], call.context)
+                instance(
+                    [sample.model_copy(update={"completion": ""}) for sample in call.samples], call.context
+                )
                 return [Verdict("ok", getattr(instance.function, "lowest", 0.0), "")] * len(call.samples)
             returned = instance(call.samples, call.context)
             if isawaitable(returned):  # an async function behind a plain decorator

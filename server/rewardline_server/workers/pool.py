@@ -87,7 +87,9 @@ class Pool:
             worker.ready, self._failed_starts = True, 0
             return self._dispatch()
         for number, outcome in messages:
-            if isinstance(outcome, Failure) and (outcome.kind == "memory" or self._was_crowded(worker, outcome)):
+            if isinstance(outcome, Failure) and (
+                outcome.kind == "memory" or self._was_crowded(worker, outcome)
+            ):
                 return worker.stop(outcome)
             worker.in_flight.pop(number).finish(outcome)
         if not self.assignment.is_async:
@@ -112,7 +114,11 @@ class Pool:
                     self._send(worker, worker.suspects.popleft())
             if not worker.exclusive:
                 self._send(worker, self._backlog.take(self._room(worker, share, len(ready))))
-        if self._backlog and len(ready) == len(self._workers) < self._size and not (ready and self._failed_starts):
+        if (
+            self._backlog
+            and len(ready) == len(self._workers) < self._size
+            and not (ready and self._failed_starts)
+        ):
             self._spawn(deque())
 
     def _room(self, worker: Worker, share: int, ready: int) -> int:

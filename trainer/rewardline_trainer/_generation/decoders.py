@@ -59,7 +59,9 @@ class BatchDecoder:
     def start(self, prompts: Sequence[list[int]]) -> Tensor:
         device, width = self._model.device, max(map(len, prompts))
         tokens = torch.tensor([[0] * (width - len(ids)) + ids for ids in prompts], device=device)
-        self._mask = torch.tensor([[0] * (width - len(ids)) + [1] * len(ids) for ids in prompts], device=device)
+        self._mask = torch.tensor(
+            [[0] * (width - len(ids)) + [1] * len(ids) for ids in prompts], device=device
+        )
         return self._forward(tokens)
 
     def extend(self, parents: Tensor, tokens: Tensor) -> Tensor:

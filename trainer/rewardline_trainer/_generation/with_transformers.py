@@ -42,7 +42,9 @@ class TransformersGenerator:
         active = {row: prompts.index(prompt) for row, prompt in enumerate(rows)}  # unfinished row: its branch
 
         for step in range(sampling.max_tokens):
-            tokens, logprobs = _draw(logits, list(active.values()), draws[list(active), step], sampling.temperature)
+            tokens, logprobs = _draw(
+                logits, list(active.values()), draws[list(active), step], sampling.temperature
+            )
             branches: dict[tuple[int, int], int] = {}
             for (row, parent), token, logprob in zip(list(active.items()), tokens, logprobs, strict=True):
                 completions[row].token_ids.append(token)
@@ -64,7 +66,9 @@ class TransformersGenerator:
         return (TreeDecoder if allowed and cheap else BatchDecoder)(self._model)
 
 
-def _draw(logits: Tensor, branches: list[int], draws: Tensor, temperature: float) -> tuple[list[int], list[float]]:
+def _draw(
+    logits: Tensor, branches: list[int], draws: Tensor, temperature: float
+) -> tuple[list[int], list[float]]:
     """A token for each row from its branch's logits, by inverse CDF: `multinomial` is several times slower."""
     logprobs = (logits / (temperature or 1)).log_softmax(-1)
     if temperature == 0:
@@ -81,7 +85,10 @@ def _sampling_copy(policy: Policy) -> tuple[Any, list[tuple[Tensor, Tensor]]]:
     In fp32 the copy shares every weight with the policy.
     """
     head = policy.model.get_output_embeddings()
-    ours = {id(weight): nn.Parameter(weight.detach().to(policy.dtype), False) for weight in policy.model.parameters()}
+    ours = {
+        id(weight): nn.Parameter(weight.detach().to(policy.dtype), False)
+        for weight in policy.model.parameters()
+    }
     model = copy.deepcopy(policy.model, {**ours, id(head): head})
     if policy.device.type == "cpu" and policy.dtype == torch.float32:
         model.set_output_embeddings(copy.copy(head))

@@ -53,11 +53,15 @@ class VllmGenerator:
             )
             for index in range(len(prompts))
         ]
-        requests = self._engine.generate([{"prompt_token_ids": ids} for ids in prompts], params, use_tqdm=False)
+        requests = self._engine.generate(
+            [{"prompt_token_ids": ids} for ids in prompts], params, use_tqdm=False
+        )
         completions = []
         for output in (output for request in requests for output in request.outputs):
             if output.finish_reason not in ("stop", "length"):
                 raise RewardlineError(f"vLLM gave up on a completion: {output.finish_reason}")
-            logprobs = [step[token].logprob for step, token in zip(output.logprobs, output.token_ids, strict=True)]
+            logprobs = [
+                step[token].logprob for step, token in zip(output.logprobs, output.token_ids, strict=True)
+            ]
             completions.append(Completion(list(output.token_ids), logprobs, output.finish_reason))
         return completions

@@ -18,7 +18,9 @@ from rewardline_server.rewards.math.values import Choice, Listing, Text, read
 from rewardline_server.rewards.reading import gold_answers, prompt_text, shorten
 
 _PLAIN = re.compile(r"-?\d{1,50}(?:\.\d{1,50})?", re.ASCII)
-_ARITHMETIC = re.compile(r"[\s$()]*-?[\d.]+(?:[\s()]*(?:[-+*/×÷^]|\\times|\\cdot|\\div)[\s(){]*[\d.]+\}?)+[\s$().]*")
+_ARITHMETIC = re.compile(
+    r"[\s$()]*-?[\d.]+(?:[\s()]*(?:[-+*/×÷^]|\\times|\\cdot|\\div)[\s(){]*[\d.]+\}?)+[\s$().]*"
+)
 
 
 @reward(deterministic=True)
@@ -31,7 +33,8 @@ class Math:
     ] = get_args(Form)
     rounding: Annotated[bool, Field(description="Accept a decimal that is the other value, rounded.")] = False
     mode: Annotated[
-        Literal["default", "verl_gsm8k", "verl_dapo"], Field(description="Score exactly as verl's scorers do.")
+        Literal["default", "verl_gsm8k", "verl_dapo"],
+        Field(description="Score exactly as verl's scorers do."),
     ] = "default"
 
     @property
@@ -41,12 +44,17 @@ class Math:
     def __call__(self, sample: Sample) -> Score:
         answers = gold_answers(sample.answer)
         if self.mode == "verl_gsm8k":
-            return verl.gsm8k(sample.text, [read_gold(each).replace(",", "") if "####" in each else each for each in answers])
+            return verl.gsm8k(
+                sample.text,
+                [read_gold(each).replace(",", "") if "####" in each else each for each in answers],
+            )
         if self.mode == "verl_dapo":
             return verl.dapo(sample.text, answers)
         golds = [answer if _PLAIN.fullmatch(answer) else read_gold(answer) for answer in answers]
         question = prompt_text(sample)
-        found = find_answer(sample.final_text, self.forms, question, truncated=sample.finish_reason == "length")
+        found = find_answer(
+            sample.final_text, self.forms, question, truncated=sample.finish_reason == "length"
+        )
         if found is None:
             return Score(0.0, "no final answer")
         extracted = ", ".join(dict.fromkeys(found.values)) or found.words
@@ -63,7 +71,9 @@ class Math:
         values = list(dict.fromkeys(found.values))
         if len(values) == 1 and _PLAIN.fullmatch(gold) and _PLAIN.fullmatch(values[0]) and not self.rounding:
             return gold == values[0] or Fraction(gold) == Fraction(values[0])
-        if len(values) == 1 and (same_text(gold, values[0], self.rounding) or self._is_option(gold, values[0], question)):
+        if len(values) == 1 and (
+            same_text(gold, values[0], self.rounding) or self._is_option(gold, values[0], question)
+        ):
             return True
         if len(values) > 1:
             # One value said in several ways, as in "1/3, or 0.33"; or else the items of a list.
@@ -78,7 +88,11 @@ class Math:
     def _is_option(self, gold: str, given: str, question: str) -> bool:
         """Whether one is a choice's letter, and the other that choice's text in the prompt."""
         for letter, other in ((gold, given), (given, gold)):
-            if len(letter) < 20 and not _PLAIN.fullmatch(letter) and isinstance(choice := read(letter)[0], Choice):
+            if (
+                len(letter) < 20
+                and not _PLAIN.fullmatch(letter)
+                and isinstance(choice := read(letter)[0], Choice)
+            ):
                 text = read_options(question).get(choice.letter)
                 return choice.value is None and bool(text) and same_text(text or "", other, self.rounding)
         return False

@@ -3,7 +3,9 @@
 import re
 from functools import lru_cache
 
-_MARKER = re.compile(r"(?:\\(?:text|math)\w*\s?\{\s?)?(?:\(([A-J])\)|(?<![\w(])([A-J])[).:](?=\s))(?:\\?\s?\})?")
+_MARKER = re.compile(
+    r"(?:\\(?:text|math)\w*\s?\{\s?)?(?:\(([A-J])\)|(?<![\w(])([A-J])[).:](?=\s))(?:\\?\s?\})?"
+)
 
 
 @lru_cache(maxsize=256)
@@ -19,6 +21,10 @@ def read_options(prompt: str) -> dict[str, str]:
             options = run = [*run, marker]
     ends = [*(marker.start() for marker in options[1:]), len(prompt)]
     return {
-        marker[1] or marker[2]: prompt[marker.end() : end].strip().partition("\n")[0].replace(r"\qquad", "").strip(" ,;$")
+        marker[1] or marker[2]: prompt[marker.end() : end]
+        .strip()
+        .partition("\n")[0]
+        .replace(r"\qquad", "")
+        .strip(" ,;$")
         for marker, end in zip(options, ends, strict=False)
     }

@@ -34,7 +34,10 @@ def same_text(gold: str, given: str, rounding: bool = False) -> bool:
     judge = Judge(rounding)
     if gold == given or any(judge.same(a, b) for a in read(gold) for b in read(given)):
         return True
-    return max(len(gold), len(given)) <= MAX_LENGTH and _spelling(tokenize(gold)) == _spelling(tokenize(given)) != ""
+    return (
+        max(len(gold), len(given)) <= MAX_LENGTH
+        and _spelling(tokenize(gold)) == _spelling(tokenize(given)) != ""
+    )
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,9 @@ class Judge:
                 return self._listing_is(given, gold, listing_is_gold=False)
             case Named(), Named():
                 return self._same_named(gold, given)
-            case (Relation(), Relation() | Named()) | (Named(), Relation()) if self._same_relation(gold, given):
+            case (Relation(), Relation() | Named()) | (Named(), Relation()) if self._same_relation(
+                gold, given
+            ):
                 return True
             case Named(_, value), _:
                 return not isinstance(given, Relation) and self.same(value, given)
@@ -78,7 +83,10 @@ class Judge:
             case (Ratio(), Ratio() | Scalar()) | (Scalar(), Ratio()):
                 return self._same_ratio(gold, given)
             case (Text(), Text() | Scalar()) | (Scalar(), Text()):
-                a, b = (each.tokens if isinstance(each, Text) else each.expression.tokens for each in (gold, given))
+                a, b = (
+                    each.tokens if isinstance(each, Text) else each.expression.tokens
+                    for each in (gold, given)
+                )
                 return _spelling(a) == _spelling(b) != "" or symbolic.same(a, b)
         return False
 
@@ -95,9 +103,14 @@ class Judge:
 
     def _same_choice(self, gold: Value, given: Value) -> bool:
         if isinstance(gold, Choice) and isinstance(given, Choice):
-            return gold.letter == given.letter and (not (gold.value and given.value) or self.same(gold.value, given.value))
+            return gold.letter == given.letter and (
+                not (gold.value and given.value) or self.same(gold.value, given.value)
+            )
         if isinstance(gold, Choice):
-            if isinstance(given, Scalar) and "".join(given.expression.tokens).strip("()") == gold.letter.lower():
+            if (
+                isinstance(given, Scalar)
+                and "".join(given.expression.tokens).strip("()") == gold.letter.lower()
+            ):
                 return True
             return gold.value is not None and self.same(gold.value, given)
         assert isinstance(given, Choice)
@@ -107,7 +120,9 @@ class Judge:
         if not (gold.joiner in _SEVERAL and given.joiner in _SEVERAL):
             compare = self._in_order if gold.joiner == "∖" else self._in_any_order
             return gold.joiner == given.joiner and compare(gold.items, given.items)
-        if {gold.joiner, given.joiner} == {"or", "and"} and any(isinstance(each, Relation) for each in gold.items):
+        if {gold.joiner, given.joiner} == {"or", "and"} and any(
+            isinstance(each, Relation) for each in gold.items
+        ):
             return False
         if "set" in (gold.joiner, given.joiner):
             return all(any(self.same(a, b) for b in given.items) for a in gold.items) and all(
@@ -124,9 +139,15 @@ class Judge:
             other = other.value
         if isinstance(other, Listing):
             return self._same_listing(*(listing, other) if listing_is_gold else (other, listing))
-        if isinstance(other, Bracketed) and listing.joiner in (",", "and") and other.brackets in ("()", "vector"):
+        if (
+            isinstance(other, Bracketed)
+            and listing.joiner in (",", "and")
+            and other.brackets in ("()", "vector")
+        ):
             # The gold `1, 2` may be two roots, and then the interval (1, 2) is wrong.
-            items = _as_tuple(listing) or (() if listing_is_gold and len(listing.items) == 2 else listing.items)
+            items = _as_tuple(listing) or (
+                () if listing_is_gold and len(listing.items) == 2 else listing.items
+            )
             if self._in_order(items, other.items):
                 return True
         if listing_is_gold:
@@ -140,7 +161,9 @@ class Judge:
             old, new = given.name[2], gold.name[2]
             if is_letter(old) and is_letter(new) and isinstance(given.value, Scalar):
                 swap = {old: new, new: old}
-                renamed = expression.parse(tuple(swap.get(token, token) for token in given.value.expression.tokens))
+                renamed = expression.parse(
+                    tuple(swap.get(token, token) for token in given.value.expression.tokens)
+                )
                 return self.same(gold.value, Scalar(renamed, given.value.unit))
         if len(gold.name) == len(given.name) == 1 and is_letter(gold.name[0]) and is_letter(given.name[0]):
             return self._same_relation(gold, given)  # x = 3 and y = 3 are different lines
@@ -155,14 +178,21 @@ class Judge:
     def _same_ratio(self, gold: Ratio | Scalar, given: Ratio | Scalar) -> bool:
         one = Scalar(expression.parse(("1",)))
         a, b = (each.items if isinstance(each, Ratio) else (each, one) for each in (gold, given))
-        if any(_is_clock(each) for each in (a, b)) and (all(map(_is_clock, (a, b))) or a[1].expression.tokens == ("00",)):
+        if any(_is_clock(each) for each in (a, b)) and (
+            all(map(_is_clock, (a, b))) or a[1].expression.tokens == ("00",)
+        ):
             return self._in_order(a, b)
         try:
             shares = [[Scalar(_quotient(item, items[-1])) for item in items[:-1]] for items in (a, b)]
         except Unreadable:
             return False
         # A lone number stands for itself, so that rounding can see its digits.
-        return self._in_order(*([each] if isinstance(each, Scalar) else part for each, part in zip((gold, given), shares, strict=True)))
+        return self._in_order(
+            *(
+                [each] if isinstance(each, Scalar) else part
+                for each, part in zip((gold, given), shares, strict=True)
+            )
+        )
 
 
 def _is_region(value: Value) -> bool:
@@ -186,7 +216,11 @@ def _is_equation(value: Value) -> bool:
 def _results(relation: Relation) -> list[Value]:
     """What a chain of equalities arrives at, or the interval that a double inequality spans."""
     sides, signs = relation.sides, "".join(relation.signs)
-    if re.fullmatch("[<≤]{2}", signs) and isinstance(sides[1], Scalar) and len(sides[1].expression.tokens) == 1:
+    if (
+        re.fullmatch("[<≤]{2}", signs)
+        and isinstance(sides[1], Scalar)
+        and len(sides[1].expression.tokens) == 1
+    ):
         return [Bracketed((sides[0], sides[2]), "(["[signs[0] == "≤"] + ")]"[signs[1] == "≤"])]
     if not re.fullmatch("=*≈?", signs):
         return []
@@ -210,13 +244,18 @@ def _links(value: Relation | Named) -> list[tuple[Expression, str, Expression]]:
     sides = [side.expression for side in value.sides if isinstance(side, Scalar)]
     if len(sides) < len(value.sides):
         return []
-    return [(left, sign, right) for (left, right), sign in zip(itertools.pairwise(sides), value.signs, strict=True)]
+    return [
+        (left, sign, right)
+        for (left, right), sign in zip(itertools.pairwise(sides), value.signs, strict=True)
+    ]
 
 
 def _same_link(a: tuple[Expression, str, Expression], b: tuple[Expression, str, Expression]) -> bool:
     if not (a[0].variables or a[2].variables):  # any two true statements about numbers are "proportional"
         sides = (b[0], b[2]) if a[1] == b[1] else (b[2], b[0]) if a[1] == b[1].translate(_FLIPPED) else ()
-        return bool(sides) and all(same_scalar(Scalar(x), Scalar(y), False) for x, y in zip(a[::2], sides, strict=True))
+        return bool(sides) and all(
+            same_scalar(Scalar(x), Scalar(y), False) for x, y in zip(a[::2], sides, strict=True)
+        )
     if (factor := proportion(a[::2], b[::2])) is None or not ar.is_real(factor):
         return False
     return a[1] == (b[1] if factor > 0 else b[1].translate(_FLIPPED))
@@ -237,7 +276,9 @@ def _quotient(a: Scalar, b: Scalar) -> Expression:
 
 
 def _is_clock(items: Sequence[Scalar]) -> bool:
-    return bool(re.fullmatch(r"[0-2]?\d:[0-5]\d", ":".join("".join(item.expression.tokens) for item in items)))
+    return bool(
+        re.fullmatch(r"[0-2]?\d:[0-5]\d", ":".join("".join(item.expression.tokens) for item in items))
+    )
 
 
 def _are_anagrams(a: Scalar, b: Scalar) -> bool:

@@ -257,8 +257,12 @@ class _Parser:
 
     def _function(self, name: str) -> Node:
         if name in ("sqrt", "cbrt"):
-            index = self._group(self._take()) if self.peek() == "[" else _constant(Fraction(2 + (name == "cbrt")))
-            return self._real(ar.power, self._nested("", partial(self._atom, mixed=False)), _lift(_invert, index))
+            index = (
+                self._group(self._take()) if self.peek() == "[" else _constant(Fraction(2 + (name == "cbrt")))
+            )
+            return self._real(
+                ar.power, self._nested("", partial(self._atom, mixed=False)), _lift(_invert, index)
+            )
         base: Node | None = None
         if name == "log" and self._accept("_"):
             base = self._atom(mixed=False)

@@ -19,12 +19,16 @@ _BOX = re.compile(r"\\(?:boxed|fbox)(?![a-zA-Z])")
 _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _MARKERS: dict[Form, re.Pattern[str]] = {
     "answer_line": re.compile(r"answer[* ]{0,3}[:：]|final answer[* ]{0,3}(?=\n)|答案[:：]"),
-    "answer_is": re.compile(r"answer (?:to (?:this|the|your) \w{1,20} )?(?:is|would be|should be|must be)\b(?! (?:correct|right|valid))|答案[是为]"),
+    "answer_is": re.compile(
+        r"answer (?:to (?:this|the|your) \w{1,20} )?(?:is|would be|should be|must be)\b(?! (?:correct|right|valid))|答案[是为]"
+    ),
 }
 _CONCLUDES = re.compile(
     r"(?i)\b(?:wait|actually|mistake|wrong|correct\w*|error|instead|no|oops|final\w*|therefore|thus|hence|so|answer)\b"
 )
-_HEDGES = re.compile(r"(?i)(?:^\W*|, )or\b|\b(?:alternatively|maybe|perhaps|possibly|(?:could|might|may) (?:also )?be)\b")
+_HEDGES = re.compile(
+    r"(?i)(?:^\W*|, )or\b|\b(?:alternatively|maybe|perhaps|possibly|(?:could|might|may) (?:also )?be)\b"
+)
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # unlike `lower`, keeps every offset
 _BOLD = re.compile(r"(?<![\w)])\*\*(?![\s*])([^*\n]{1,200})\*\*(?!:)")
 
@@ -38,7 +42,9 @@ class Found:
     """The whole statement, for answers that are words."""
 
 
-def find_answer(text: str, forms: Collection[Form], question: str = "", truncated: bool = False) -> Found | None:
+def find_answer(
+    text: str, forms: Collection[Form], question: str = "", truncated: bool = False
+) -> Found | None:
     if "answer_tag" in forms and "<answer>" in text:
         blocks = answer_blocks(text)
         if not blocks or text.rfind(r"\boxed") < text.rfind("</answer>"):
@@ -82,7 +88,9 @@ def _in_boxes(text: str, forms: Collection[Form]) -> Found | None:
     values = [*_rival_before(before, after), *(box.text for box in run if box.text), *_rival_after(after)]
     # A later statement that names another value leaves the reader to choose.
     later = _stated(text[run[-1].end :], forms, direct=True)
-    return Found("boxed", values + (later.values if later and len(run) == 1 and "," not in run[0].text else []))
+    return Found(
+        "boxed", values + (later.values if later and len(run) == 1 and "," not in run[0].text else [])
+    )
 
 
 def _read_box(text: str, start: int, content: int, limit: int) -> prose.Span | None:
@@ -109,7 +117,10 @@ def _rival_before(before: str, after: str) -> list[str]:
 
 
 def _rival_after(after: str) -> list[str]:
-    gap = re.match(r"[^\d\n]{0,30}?\b(?:or|maybe|perhaps|possibly)\b[a-z ,]{0,20}", after.lstrip("$").replace(r"\)", "", 1))
+    gap = re.match(
+        r"[^\d\n]{0,30}?\b(?:or|maybe|perhaps|possibly)\b[a-z ,]{0,20}",
+        after.lstrip("$").replace(r"\)", "", 1),
+    )
     if not gap:
         return []
     rest = gap.string[gap.end() :].lstrip("} ")
@@ -119,12 +130,18 @@ def _rival_after(after: str) -> list[str]:
     return []
 
 
-def _stated(text: str, forms: Collection[Form], question: str = "", truncated: bool = False, direct: bool = False) -> Found | None:
+def _stated(
+    text: str, forms: Collection[Form], question: str = "", truncated: bool = False, direct: bool = False
+) -> Found | None:
     """The last `####`, `Answer:` or "the answer is". With `direct`, only if a number follows at once."""
     marks: list[tuple[int, Form]] = []
     if "hashes" in forms and (at := text.rfind("####")) >= 0:
         line, _, rest = text[at + 4 : at + WINDOW].strip().partition("\n")
-        if not (rest and re.search(r"(?<!\\)\b[a-zA-Z]{3}", line) and not re.match(r"-?\$?[\d,]+(?:\.\d+)? \w+$", line)):
+        if not (
+            rest
+            and re.search(r"(?<!\\)\b[a-zA-Z]{3}", line)
+            and not re.match(r"-?\$?[\d,]+(?:\.\d+)? \w+$", line)
+        ):
             marks.append((at + 4, "hashes"))  # otherwise a Markdown heading
     lowered = text.lower() if text.isascii() else text.translate(_LOWER)
     if "answer" in lowered or "答案" in lowered:
@@ -142,12 +159,16 @@ def _stated(text: str, forms: Collection[Form], question: str = "", truncated: b
         return Found(form, [sentence]) if re.fullmatch(r"[-$*\\() ]*\d[\d,.$*\\() ]*", sentence) else None
     follow_up = _rival_after(rest[len(sentence) :].lower()) if sentence else []
     values = _read_statement(sentence, question)
-    return Found(form, values and values + follow_up, re.split(r",? (?:because|since|as)\b", sentence)[0].strip("* "))
+    return Found(
+        form, values and values + follow_up, re.split(r",? (?:because|since|as)\b", sentence)[0].strip("* ")
+    )
 
 
 def _read_statement(sentence: str, question: str = "") -> list[str]:
     sentence = sentence.strip().removeprefix("**").removesuffix("**")
-    if re.match(r"(?:\([A-J]\)|[A-J][).:])(?: |$)", sentence) or not re.search(r"(?<![\\a-zA-Z{])[a-zA-Z]{2}", sentence):
+    if re.match(r"(?:\([A-J]\)|[A-J][).:])(?: |$)", sentence) or not re.search(
+        r"(?<![\\a-zA-Z{])[a-zA-Z]{2}", sentence
+    ):
         return [sentence.replace("** ", " ")] if sentence.strip(" .$") else []
     return prose.stated_value(sentence, question)
 
@@ -168,14 +189,18 @@ def _in_bold(tail: str) -> Found | None:
             return None  # a heading, with the working below it
         spans = prose.find_spans(paragraph)
         if inside := [at for at, span in enumerate(spans) if bold.start() <= span.start < bold.end()]:
-            values = _read_statement(bold[1]) if len(inside) > 1 else prose.offered(paragraph, spans, inside[0])
+            values = (
+                _read_statement(bold[1]) if len(inside) > 1 else prose.offered(paragraph, spans, inside[0])
+            )
             return Found("bold", values, bold[1])
     return None
 
 
 def _last_number(tail: str) -> Found | None:
     lines = tail.rstrip().rsplit("\n", 2)
-    if re.fullmatch(r"(?:[a-zA-Z]+: ?)?-?\d+(?:\.\d+)?", lines[-1]) and re.search(r"[a-zA-Z:]", "".join(lines[-2:])):
+    if re.fullmatch(r"(?:[a-zA-Z]+: ?)?-?\d+(?:\.\d+)?", lines[-1]) and re.search(
+        r"[a-zA-Z:]", "".join(lines[-2:])
+    ):
         return Found("last_number", [lines[-1].rpartition(":")[2].strip()])
     spans = prose.find_spans(tail)
     numeric = [at for at, span in enumerate(spans) if re.search(r"[\dπ∞½]|\\pi|\\infty", span.text)]

@@ -21,15 +21,23 @@ _PIECE = re.compile(
     r"|(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<comma>,)|(?P<other>\S)",
     re.DOTALL,
 )
-_SENTENCE_END = re.compile(rf"{_DELIMITED}|\b[apAP]\.[mM]\b|^\(?[A-J]\. (?=\S)|(?P<end>[.!?。](?=\s|$|\*\*)|\n)", re.DOTALL)
+_SENTENCE_END = re.compile(
+    rf"{_DELIMITED}|\b[apAP]\.[mM]\b|^\(?[A-J]\. (?=\S)|(?P<end>[.!?。](?=\s|$|\*\*)|\n)", re.DOTALL
+)
 _JOINED = re.compile(
     r"(?P<unit>(?:(?!or\b|and\b)[a-z]+ ){0,2}?[a-z]*?)[\s,;(]*"
     r"(?:(?P<word>\b(?:or|and/or|and|maybe|perhaps|possibly)\b)(?:[\s,]+(?:maybe|perhaps|possibly|else|even|also|rather|it|is|could|might|be))*)?\s*"
 )
 _MARKUP = re.compile(r"\\(?:text\w*|q?quad|[ ,;()\[\]])|[$*{}]")
-_COPULA = re.compile(r"(?:\b(?:is|are|was|were|be|equals|equal to)|[=:])(?: (?:approximately|about|exactly|only|just))?[\s*]*$")
-_ASIDE = re.compile(r"(?:\b(?:in|on|at|for|after|before|over|than|per|with|from|all|of) (?:the |a |these |those )?(?:first |last |full )?|#)$")
-_DENIAL = re.compile(r"(?:\bnot|n't|\bnever|\b(?:more|less|greater|fewer) than|\bbetween|\bneither|\bnor)(?: be| equal to)?[\s*]*$")
+_COPULA = re.compile(
+    r"(?:\b(?:is|are|was|were|be|equals|equal to)|[=:])(?: (?:approximately|about|exactly|only|just))?[\s*]*$"
+)
+_ASIDE = re.compile(
+    r"(?:\b(?:in|on|at|for|after|before|over|than|per|with|from|all|of) (?:the |a |these |those )?(?:first |last |full )?|#)$"
+)
+_DENIAL = re.compile(
+    r"(?:\bnot|n't|\bnever|\b(?:more|less|greater|fewer) than|\bbetween|\bneither|\bnor)(?: be| equal to)?[\s*]*$"
+)
 _SUBORDINATE = re.compile(r"\b(?:because|since|if|when|where|given|after|so that)\b")
 _PREFIXES = "-−+±$€£¥|"
 
@@ -54,9 +62,15 @@ def find_spans(text: str) -> list[Span]:
         kind = piece.lastgroup
         if run and "\n" in text[run[-1].end() : piece.start()] and not depth:
             spans += _close(run, text)
-        is_maths = _is_variable(piece, text) if kind == "word" else kind not in ("other", "comma", "close", "delimited")
+        is_maths = (
+            _is_variable(piece, text)
+            if kind == "word"
+            else kind not in ("other", "comma", "close", "delimited")
+        )
         if is_maths or (depth and kind in ("comma", "close")):
-            depth += (kind == "open" or piece[0] == r"\{") - (depth > 0 and (kind == "close" or piece[0] == r"\}"))
+            depth += (kind == "open" or piece[0] == r"\{") - (
+                depth > 0 and (kind == "close" or piece[0] == r"\}")
+            )
             run.append(piece)
             continue
         spans += _close(run, text)
@@ -107,30 +121,47 @@ def joins_rivals(gap: str, after: str) -> bool:
         return False
     if unit := joined["unit"].strip():  # "90 minutes, or 1.5 hours" says one thing twice
         following = after.lstrip("$* ").lower()
-        other_unit = re.match(r"[a-z]", following) and not following.startswith(unit.split()[0].removesuffix("s"))
+        other_unit = re.match(r"[a-z]", following) and not following.startswith(
+            unit.split()[0].removesuffix("s")
+        )
         return joined["word"] not in (None, "and") and not other_unit
     return True
 
 
 def _are_joined(text: str, a: Span, b: Span) -> bool:
     gap = text[a.end : b.start]
-    if not re.search("[a-z]", gap) and not all(re.fullmatch(r"[-$\\()\d.,/ ]+", span.text) for span in (a, b)):
+    if not re.search("[a-z]", gap) and not all(
+        re.fullmatch(r"[-$\\()\d.,/ ]+", span.text) for span in (a, b)
+    ):
         return "," in gap and "\n" not in gap and not gap.strip(", ")  # lines of working are not a list
     return joins_rivals(gap, text[b.end : b.end + 30])
 
 
 def _unit_after(text: str, span: Span) -> str:
-    found = re.match(r" ?(%|(?:square |cubic )?[a-zA-Z]+(?:\.[mM]\b)?)( or (?:more|less|fewer|so)\b)?", text[span.end : span.end + 40])
+    found = re.match(
+        r" ?(%|(?:square |cubic )?[a-zA-Z]+(?:\.[mM]\b)?)( or (?:more|less|fewer|so)\b)?",
+        text[span.end : span.end + 40],
+    )
     if not found:
         return ""
     word = found[1].split()[-1].lower().replace(".", "")
-    if word == "or" and re.match(r" or (?:more|less|fewer|greater|higher|lower)\b", text[span.end : span.end + 12]):
+    if word == "or" and re.match(
+        r" or (?:more|less|fewer|greater|higher|lower)\b", text[span.end : span.end + 12]
+    ):
         return " or more"
-    return f" {found[1]}" if word in SCALES or word in ("%", "percent", "squared", "cubed") or (word in UNITS and word != "in") else ""
+    return (
+        f" {found[1]}"
+        if word in SCALES or word in ("%", "percent", "squared", "cubed") or (word in UNITS and word != "in")
+        else ""
+    )
 
 
 def _is_variable(piece: re.Match[str], text: str) -> bool:
-    word, before, after = piece[0], text[max(0, piece.start() - 1) : piece.start()], text[piece.end() : piece.end() + 12]
+    word, before, after = (
+        piece[0],
+        text[max(0, piece.start() - 1) : piece.start()],
+        text[piece.end() : piece.end() + 12],
+    )
     if word in ("pi", "sqrt", "ln", "sin", "cos", "tan") or (word in FUNCTIONS and re.match(r"[(_]", after)):
         return True
     if word in ("a", "A", "I"):
@@ -139,7 +170,12 @@ def _is_variable(piece: re.Match[str], text: str) -> bool:
         is_unit = word in "mgsLh" and re.search(r"\d ?$", text[max(0, piece.start() - 2) : piece.start()])
         return not (after.startswith(".m") or (is_unit and not re.match(r" ?[-+*=]", after)))
     touches = before.isdigit() or before in ("^", "{", ")") or re.match(r"[\^}]| ?=", after)
-    return len(word) <= 3 and bool(touches) and word.lower() not in UNITS and word not in ("st", "nd", "rd", "th")
+    return (
+        len(word) <= 3
+        and bool(touches)
+        and word.lower() not in UNITS
+        and word not in ("st", "nd", "rd", "th")
+    )
 
 
 def _close(run: list[re.Match[str]], text: str) -> list[Span]:
@@ -155,16 +191,27 @@ def _close(run: list[re.Match[str]], text: str) -> list[Span]:
         cuts = zip([-1, *unclosed], [*unclosed, len(pieces)], strict=True)
         return [span for start, end in cuts for span in _close(pieces[start + 1 : end], text)]
     start, end = 0, len(pieces)
-    while start < end and pieces[start].lastgroup in ("sign", "comma") and not _is_prefix(pieces[start], text):
+    while (
+        start < end and pieces[start].lastgroup in ("sign", "comma") and not _is_prefix(pieces[start], text)
+    ):
         start += 1
-    while start < end and (pieces[end - 1][0] in ("-", "/", "*", "_", ",", "$", "<", ">") or pieces[end - 1][0] == "\\ "):
+    while start < end and (
+        pieces[end - 1][0] in ("-", "/", "*", "_", ",", "$", "<", ">") or pieces[end - 1][0] == "\\ "
+    ):
         end -= 1
     if not any(piece.lastgroup in ("number", "command", "word") for piece in pieces[start:end]):
         return []
-    return [Span(pieces[start].start(), pieces[end - 1].end(), text[pieces[start].start() : pieces[end - 1].end()])]
+    return [
+        Span(
+            pieces[start].start(), pieces[end - 1].end(), text[pieces[start].start() : pieces[end - 1].end()]
+        )
+    ]
 
 
 def _is_prefix(piece: re.Match[str], text: str) -> bool:
     if piece[0] in "-−":  # neither a bullet nor a hyphen
-        return not text[piece.end() : piece.end() + 1].isspace() and not text[max(0, piece.start() - 1) : piece.start()].isalpha()
+        return (
+            not text[piece.end() : piece.end() + 1].isspace()
+            and not text[max(0, piece.start() - 1) : piece.start()].isalpha()
+        )
     return piece[0] in _PREFIXES or piece[0].isalpha()

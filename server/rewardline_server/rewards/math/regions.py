@@ -11,7 +11,14 @@ from rewardline_server.rewards.math.expression import Point
 from rewardline_server.rewards.math.tokens import Tokens
 from rewardline_server.rewards.math.values import Bracketed, Listing, Named, Relation, Scalar, Value
 
-_HOLDS = {"<": operator.lt, "≤": operator.le, ">": operator.gt, "≥": operator.ge, "≠": operator.ne, "=": operator.eq}
+_HOLDS = {
+    "<": operator.lt,
+    "≤": operator.le,
+    ">": operator.gt,
+    "≥": operator.ge,
+    "≠": operator.ne,
+    "=": operator.eq,
+}
 
 
 class NotARegion(Exception):
@@ -43,10 +50,19 @@ def region_of(value: Value) -> Region:
             region = region_of(inner)
             return Region(region.edges, region.contains, region.subjects | {name})
         case Bracketed((low, high), "()" | "[]" | "(]" | "[)") if _edge(low) < _edge(high):
-            lower, upper = ("≥" if value.brackets[0] == "[" else ">"), ("≤" if value.brackets[1] == "]" else "<")
+            lower, upper = (
+                ("≥" if value.brackets[0] == "[" else ">"),
+                ("≤" if value.brackets[1] == "]" else "<"),
+            )
             return _join([_compare(lower, low), _compare(upper, high)], all)
         case Relation(sides, signs):
-            return _join([_inequality(*pair, sign) for pair, sign in zip(itertools.pairwise(sides), signs, strict=True)], all)
+            return _join(
+                [
+                    _inequality(*pair, sign)
+                    for pair, sign in zip(itertools.pairwise(sides), signs, strict=True)
+                ],
+                all,
+            )
         case Listing(items, "set") if all(isinstance(item, Scalar) for item in items):
             return _join(list(map(region_of, items)), any)
         case Listing(items, "∪" | "or"):

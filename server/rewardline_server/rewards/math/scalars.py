@@ -25,7 +25,9 @@ def same_scalar(a: Scalar, b: Scalar, rounding: bool) -> bool:
             return True
     # 50% is also 1/2, and 30° also π/6.
     pairs = ((a, b), (b, a)) if a.unit != b.unit else ()
-    return any(p.unit in _FACTORS and _same(p.expression, q.expression, _FACTORS[p.unit], rounding) for p, q in pairs)
+    return any(
+        p.unit in _FACTORS and _same(p.expression, q.expression, _FACTORS[p.unit], rounding) for p, q in pairs
+    )
 
 
 def proportion(left: Sequence[Expression], right: Sequence[Expression]) -> Number | None:
@@ -52,7 +54,9 @@ def _same(x: Expression, y: Expression, factor: Number, rounding: bool) -> bool:
             p, q = (each.at(Point(log_base=base)) for each in (x, y))
             if ar.equal(ar.multiply(p, factor), q):
                 return True
-            if _rounds_to(y, ar.multiply(p, factor), rounding) or _rounds_to(x, ar.divide(q, factor), rounding):
+            if _rounds_to(y, ar.multiply(p, factor), rounding) or _rounds_to(
+                x, ar.divide(q, factor), rounding
+            ):
                 return True
         except Undefined:
             continue
@@ -88,4 +92,6 @@ def _rounds_to(decimal: Expression, value: Number, rounding: bool) -> bool:
     if rounding and len(digits) >= 2 and error <= mp.mpf(10) ** exponent / 2 * (1 + ar.NOISE):
         return True
     terminates = isinstance(value, Fraction) and 10**400 % value.denominator == 0
-    return len(digits) >= FLOAT_DIGITS and not terminates and bool(error <= abs(ar.approximate(value)) * 1e-14)
+    return (
+        len(digits) >= FLOAT_DIGITS and not terminates and bool(error <= abs(ar.approximate(value)) * 1e-14)
+    )

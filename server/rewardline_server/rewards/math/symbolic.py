@@ -53,7 +53,9 @@ def _parse(tokens: Tokens) -> Any:
     if any(is_number(token) and is_number(after) for token, after in itertools.pairwise(tokens)):
         return None
     try:
-        parsed = latex2sympy(latex, normalization_config=None, conversion_config=ConversionConfig(lowercase_symbols=False))
+        parsed = latex2sympy(
+            latex, normalization_config=None, conversion_config=ConversionConfig(lowercase_symbols=False)
+        )
     except MemoryError:
         raise
     except Exception:  # it raises plain `Exception` for bad syntax

@@ -92,14 +92,19 @@ _REWRITES = [
         (r"<sub>([^<]*)</sub>", r"_{\1}"),
     )
 ]
-_TEXT = re.compile(r"\\(?:text(?:bf|it|rm|sf|tt|normal|up)?|mbox|hbox|mathrm|operatorname|emph) ?\{((?:[^{}]|\{[^{}]*\})*)\}")
+_TEXT = re.compile(
+    r"\\(?:text(?:bf|it|rm|sf|tt|normal|up)?|mbox|hbox|mathrm|operatorname|emph) ?\{((?:[^{}]|\{[^{}]*\})*)\}"
+)
 _STYLE = re.compile(r"\\(?:math(?:bf|it|sf)|boldsymbol|bm|boxed|fbox|underline) ?\{((?:[^{}]|\{[^{}]*\})*)\}")
 _CLEANUPS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
         (r"(?<=\d)(?:\{,\}|,\\! ?|\\,)(?=\d{3}(?!\d))", ""),
         (r"(?<=\d)\{,\}(?=\d)", "."),
-        (r"\\(?:left|right|[bB]igg?[lr]?)(?![a-zA-Z])\.?|\\(?:displaystyle|textstyle|limits|rm|bf)(?![a-zA-Z])", ""),
+        (
+            r"\\(?:left|right|[bB]igg?[lr]?)(?![a-zA-Z])\.?|\\(?:displaystyle|textstyle|limits|rm|bf)(?![a-zA-Z])",
+            "",
+        ),
         (r"(\\\\)|\\q?quad|\\[,;:! ()\[\]]|\\?[$€£¥₹]|\\(?:euro|pounds|textdollar)|~", r"\1 "),
         (r"\^ ?(?:\{ ?(?:\\circ|°) ?\}|\\circ|°)", "°"),
         (r"(?<=\d)\^?(?:\{ ?\x01?(?:st|nd|rd|th) ?\}| ?\x01?(?:st|nd|rd|th)\b)", " "),
@@ -145,7 +150,11 @@ def looks_like_a_word(letters: str) -> bool:
     """`apples` does, while `xy`, `abc`, `mgh` and `ABC` are products or names."""
     if len(letters) < 3 or letters[1:] != letters[1:].lower():
         return letters.lower() in _SHORT_WORDS
-    return bool({*"aeiouy"} & {*letters.lower()}) and list(letters) != sorted(letters) and not {*letters} <= {*"abcxyz"}
+    return (
+        bool({*"aeiouy"} & {*letters.lower()})
+        and list(letters) != sorted(letters)
+        and not {*letters} <= {*"abcxyz"}
+    )
 
 
 def at_top_level(tokens: Sequence[str]) -> Iterator[tuple[int, str]]:
@@ -167,8 +176,10 @@ def split(tokens: Tokens, separators: Container[str]) -> tuple[list[Tokens], lis
 
 
 def is_enclosed(tokens: Tokens) -> bool:
-    return len(tokens) > 1 and [at for at, _ in at_top_level(tokens)] == [0, len(tokens) - 1] and (
-        tokens[0] in OPENERS or tokens[0].startswith(r"\begin")
+    return (
+        len(tokens) > 1
+        and [at for at, _ in at_top_level(tokens)] == [0, len(tokens) - 1]
+        and (tokens[0] in OPENERS or tokens[0].startswith(r"\begin"))
     )
 
 
@@ -182,7 +193,12 @@ def _expand(match: re.Match[str]) -> Sequence[str]:
     if name in _SYNONYMS:
         return [_SYNONYMS[name]]
     if not (name.isascii() and name.isalpha()):
-        greek = unicodedata.name(token[0], "").removeprefix("GREEK SMALL LETTER ").lower().replace("lamda", "lambda")
+        greek = (
+            unicodedata.name(token[0], "")
+            .removeprefix("GREEK SMALL LETTER ")
+            .lower()
+            .replace("lamda", "lambda")
+        )
         return [f"\\{greek}" if greek in GREEK else token.replace(" ", "")]
     if name in FUNCTIONS or (name in GREEK and len(name) > 2):
         return [f"\\{name}"]

@@ -39,7 +39,14 @@ UNITS = {
     )
     for spelling in spellings.split()
 }
-SCALES = {"dozen": 12, "hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+SCALES = {
+    "dozen": 12,
+    "hundred": 100,
+    "thousand": 10**3,
+    "million": 10**6,
+    "billion": 10**9,
+    "trillion": 10**12,
+}
 NUMBER_WORDS = {
     word: value
     for value, word in enumerate(
@@ -70,4 +77,9 @@ def read_unit(words: Sequence[str]) -> str | None:
 
 def conflict(a: str, b: str) -> bool:
     """Whether two units are both known and differ. A power that one of them omits is forgiven."""
-    return bool(a and b) and a != b and not (a[:-1] == b and a[-1].isdigit()) and not (b[:-1] == a and b[-1].isdigit())
+    return (
+        bool(a and b)
+        and a != b
+        and not (a[:-1] == b and a[-1].isdigit())
+        and not (b[:-1] == a and b[-1].isdigit())
+    )

@@ -94,7 +94,9 @@ _THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,]\d|\d)")
 _QUALIFIER = re.compile(
     r",? ?(?:(?:for|∀) (?:[a-z]{2,} ){0,4}[a-z](?: ∈ \\mathbb\S+)?|(?:where )?(?:\( )?[a-z] ∈ (?:\\mathbb\S+|Z)(?: \))?)$"
 )
-_NAME = re.compile(r"(?:[lw]|\\angle|\\triangle|\\overline|\\vec)+(?:_(?:[lwn]|\{[^{}]*\}))?'*(?:\([lwn,]+\))?")
+_NAME = re.compile(
+    r"(?:[lw]|\\angle|\\triangle|\\overline|\\vec)+(?:_(?:[lwn]|\{[^{}]*\}))?'*(?:\([lwn,]+\))?"
+)
 _FILLERS = {WORD + word for word in ("approximately", "about", "exactly", "only", "roughly")} | {"≈"}
 _PHRASES = {
     "no solution": "∅",
@@ -127,13 +129,19 @@ def words_of(tokens: Tokens) -> str:
 def _read_tokens(tokens: Tokens) -> Value:
     if (qualifier := _QUALIFIER.search(words_of(tokens))) and qualifier.start():
         tokens = tokens[: -len(qualifier[0].split())]
-    if sum(1 for token in tokens if token in ("(", "[", "{", r"\{")) > 200 or _depth(tokens) > expression.MAX_DEPTH:
+    if (
+        sum(1 for token in tokens if token in ("(", "[", "{", r"\{")) > 200
+        or _depth(tokens) > expression.MAX_DEPTH
+    ):
         return Text(tokens)
     return _choice(tokens) or _value(tokens)
 
 
 def _depth(tokens: Tokens) -> int:
-    steps = ((token in ("(", "[", "{", r"\{") or token.startswith(r"\begin")) - (token in (")", "]", "}", r"\}")) for token in tokens)
+    steps = (
+        (token in ("(", "[", "{", r"\{") or token.startswith(r"\begin")) - (token in (")", "]", "}", r"\}"))
+        for token in tokens
+    )
     return max(itertools.accumulate(steps), default=0)
 
 
@@ -155,7 +163,13 @@ def _value(tokens: Tokens) -> Value:
     if phrase := _PHRASES.get(words_of(tokens).lower()):
         tokens = (phrase,)
     try:
-        return _listing(tokens) or _relation(tokens) or _set_operation(tokens) or _enclosed(tokens) or _scalar(tokens)
+        return (
+            _listing(tokens)
+            or _relation(tokens)
+            or _set_operation(tokens)
+            or _enclosed(tokens)
+            or _scalar(tokens)
+        )
     except Unreadable:
         return Text(tokens)
 
@@ -178,7 +192,11 @@ def _listing(tokens: Tokens) -> Value | None:
 
 def _flatten(items: Iterator[Value]) -> tuple[Value, ...]:
     """The two values of a `±` are items of the list around it."""
-    return tuple(part for item in items for part in (item.items if isinstance(item, Listing) and item.joiner == "or" else [item]))
+    return tuple(
+        part
+        for item in items
+        for part in (item.items if isinstance(item, Listing) and item.joiner == "or" else [item])
+    )
 
 
 def _signs(tokens: Tokens) -> Iterator[Tokens]:
@@ -215,7 +233,9 @@ def _is_name(tokens: Tokens) -> bool:
         return all(map(_is_name, parts))
     if len(tokens) > 1 and all(len(token) == 1 and token.islower() for token in tokens):
         return False  # xy = 1 is an equation
-    shape = "".join("w" if is_word(t) else "l" if is_letter(t) else "n" if is_number(t) else t for t in tokens)
+    shape = "".join(
+        "w" if is_word(t) else "l" if is_letter(t) else "n" if is_number(t) else t for t in tokens
+    )
     return bool(_NAME.fullmatch(shape))
 
 
@@ -241,7 +261,13 @@ def _enclosed(tokens: Tokens) -> Value | None:
         return _matrix(opener, inside)
     if opener in ("{", r"\{"):
         condition, bars = split(inside, "|:")
-        if bars and opener == r"\{" and condition[0] and is_letter(condition[0][0]) and condition[0][1:2] in ((), ("∈",)):
+        if (
+            bars
+            and opener == r"\{"
+            and condition[0]
+            and is_letter(condition[0][0])
+            and condition[0][1:2] in ((), ("∈",))
+        ):
             if condition[0][2:] not in ((), (r"\mathbb{R}",), ("R",)):
                 raise Unreadable
             return _value(inside[len(condition[0]) + 1 :])
@@ -255,7 +281,9 @@ def _enclosed(tokens: Tokens) -> Value | None:
     if not commas:
         return _value(inside) if inside[:1] and inside[0].startswith(r"\begin") else None
     items = tuple(map(_value, parts))
-    if opener == closer.replace("]", "[") == "[" and all(isinstance(row, Bracketed) and row.brackets == "[]" for row in items):
+    if opener == closer.replace("]", "[") == "[" and all(
+        isinstance(row, Bracketed) and row.brackets == "[]" for row in items
+    ):
         return Matrix(tuple(row.items for row in items if isinstance(row, Bracketed)))
     return Bracketed(items, "()" if opener == r"\langle" else opener + closer)
 
@@ -289,7 +317,9 @@ def _quantity(tokens: Tokens) -> Scalar:
         body = ("(", *body, ")", "*", str(SCALES[rest.pop(0).lower()]))
     if not rest:
         return Scalar(expression.parse(body))
-    words = re.sub(r"\^ (?:\{ )?(?:- )?([123])(?: \})?|[()/.*'-]", lambda power: f" ^{power[1] or ''} ", " ".join(rest)).split()
+    words = re.sub(
+        r"\^ (?:\{ )?(?:- )?([123])(?: \})?|[()/.*'-]", lambda power: f" ^{power[1] or ''} ", " ".join(rest)
+    ).split()
     in_function = body[:1] and body[0][1:] in expression.TRIGONOMETRIC
     if in_function or not all(word.isalpha() or word[0] == "^" for word in words):
         return Scalar(expression.parse(tokens))

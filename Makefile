@@ -1,0 +1,53 @@
+PYTHON ?= python3
+BIN := .venv/bin
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rewardline
+# Kept between runs, and rebuilt when its recipe changes.
+VLLM := $(CACHE)/vllm-$(shell cat tests/vllm_cpu/install.sh tests/vllm_cpu/*.py | cksum | cut -d' ' -f1)
+PEERS := $(CACHE)/peers-$(shell cat benchmarks/peers.txt | cksum | cut -d' ' -f1)
+
+export HF_HUB_DISABLE_TELEMETRY := 1
+export DO_NOT_TRACK := 1
+
+.PHONY: install demo test test-vllm test-install lint peers
+
+install: .venv/.installed
+
+.venv/.installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/python examples/demo.py
+
+test: install
+	$(BIN)/pytest
+
+test-install: install
+	$(BIN)/pytest -m install
+
+test-vllm: $(VLLM)/.installed
+	$(VLLM)/bin/pip install --quiet --editable '.[train]' pytest pytest-timeout psutil
+	. tests/vllm_cpu/env.sh && $(VLLM)/bin/pytest -m vllm tests/trainer/test_vllm.py
+
+$(VLLM)/.installed:
+	rm -rf $(VLLM)
+	tests/vllm_cpu/install.sh $(VLLM)
+	touch $@
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Rewardline beside the tools that benchmarks/ measures it against, in `.venv-peers`.
+peers: $(PEERS)/.installed
+	$(PEERS)/bin/pip install --quiet --constraint constraints.txt --editable '.[train]'
+	ln -sfn $(PEERS) .venv-peers
+
+$(PEERS)/.installed:
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/pip install --quiet --constraint constraints.txt --requirement benchmarks/peers.txt
+	$(PEERS)/bin/pip install --quiet --no-deps verl==0.9.1
+	touch $@

@@ -1,0 +1,185 @@
+"""IFEval's 25 instructions, under its names and with its settings. Every check takes linear time."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, StringConstraints
+
+from rewardline._registry import Registry
+from rewardline_server.rewards.ifeval.language import count_sentences, known_languages, language_of
+
+Check = Callable[..., bool]
+Relation = Literal["less than", "at least"]
+Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+Phrases = Annotated[list[Phrase], Field(min_length=1)]
+
+INSTRUCTIONS: Registry[Check] = Registry("instruction")
+
+
+def instruction(family: str) -> Callable[[Check], Check]:
+    def register(check: Check) -> Check:
+        INSTRUCTIONS.add(f"{family}:{check.__name__}", check)
+        return check
+
+    return register
+
+
+def _holds(count: int, relation: Relation, bound: int) -> bool:
+    return count < bound if relation == "less than" else count >= bound
+
+
+def _sections(text: str, divider: str) -> list[str]:
+    """The parts between dividers; none if an inner one is empty."""
+    parts = [part.strip() for part in text.split(divider)]
+    return [part for part in parts if part] if all(parts[1:-1]) else []
+
+
+def _is_detectable(language: str) -> str:
+    if (code := language.lower().partition("-")[0]) not in known_languages():
+        raise ValueError(f"{language!r} is not among the languages that can be detected")
+    return code
+
+
+@instruction("keywords")
+def existence(text: str, keywords: Phrases) -> bool:
+    return all(keyword.lower() in text.lower() for keyword in keywords)
+
+
+@instruction("keywords")
+def frequency(text: str, keyword: Phrase, relation: Relation, frequency: NonNegativeInt) -> bool:
+    return _holds(text.lower().count(keyword.lower()), relation, frequency)
+
+
+@instruction("keywords")
+def forbidden_words(text: str, forbidden_words: Phrases) -> bool:
+    return not any(
+        re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text, re.IGNORECASE) for word in forbidden_words
+    )
+
+
+@instruction("keywords")
+def letter_frequency(
+    text: str, letter: Phrase, let_relation: Relation, let_frequency: NonNegativeInt
+) -> bool:
+    return _holds(text.lower().count(letter.lower()), let_relation, let_frequency)
+
+
+@instruction("language")
+def response_language(text: str, language: Annotated[str, AfterValidator(_is_detectable)]) -> bool:
+    return language_of(text) == language
+
+
+@instruction("length_constraints")
+def number_sentences(text: str, relation: Relation, num_sentences: NonNegativeInt) -> bool:
+    return _holds(count_sentences(text), relation, num_sentences)
+
+
+@instruction("length_constraints")
+def number_paragraphs(text: str, num_paragraphs: PositiveInt) -> bool:
+    return len(_sections(text, "***")) == num_paragraphs
+
+
+@instruction("length_constraints")
+def number_words(text: str, relation: Relation, num_words: NonNegativeInt) -> bool:
+    return _holds(len(re.findall(r"\w+", text)), relation, num_words)
+
+
+@instruction("length_constraints")
+def nth_paragraph_first_word(
+    text: str, num_paragraphs: PositiveInt, nth_paragraph: PositiveInt, first_word: Phrase
+) -> bool:
+    paragraphs = [paragraph for paragraph in text.split("\n\n") if paragraph.strip()]
+    if not nth_paragraph <= len(paragraphs) == num_paragraphs:
+        return False
+    word = paragraphs[nth_paragraph - 1].split()[0].lstrip("'\"")
+    return re.split(r"[.,?!'\"]", word)[0].lower() == first_word.lower()
+
+
+@instruction("detectable_content")
+def number_placeholders(text: str, num_placeholders: NonNegativeInt) -> bool:
+    return len(re.findall(r"\[[^\[\]\n]*+\]", text)) >= num_placeholders
+
+
+@instruction("detectable_content")
+def postscript(text: str, postscript_marker: Phrase) -> bool:
+    return bool(re.search(re.escape(postscript_marker).replace(r"\.", r"\.\s?"), text, re.IGNORECASE))
+
+
+@instruction("detectable_format")
+def number_bullet_lists(text: str, num_bullets: NonNegativeInt) -> bool:
+    return sum(bool(re.match(r"-|\*[^*]", line.lstrip())) for line in text.split("\n")) == num_bullets
+
+
+@instruction("detectable_format")
+def constrained_response(text: str) -> bool:
+    return sum(f"My answer is {option}." in text for option in ("yes", "no", "maybe")) == 1
+
+
+@instruction("detectable_format")
+def number_highlighted_sections(text: str, num_highlights: NonNegativeInt) -> bool:
+    marked = re.findall(r"\*([^\n*]*+)\*", text) + re.findall(r"\*\*([^\n*]*+)\*\*", text)
+    return sum(bool(each.strip()) for each in marked) >= num_highlights
+
+
+@instruction("detectable_format")
+def multiple_sections(text: str, section_spliter: Phrase, num_sections: NonNegativeInt) -> bool:
+    return len(re.findall(rf"{re.escape(section_spliter)}\s?\d", text)) >= num_sections
+
+
+@instruction("detectable_format")
+def json_format(text: str) -> bool:
+    try:
+        json.loads(re.sub(r"^```(?i:json)?", "", text.strip()).removesuffix("```"))
+    except (ValueError, RecursionError):
+        return False
+    return True
+
+
+@instruction("detectable_format")
+def title(text: str) -> bool:
+    return any(line.partition("<<")[2].rpartition(">>")[0].strip("<> \t") for line in text.split("\n"))
+
+
+@instruction("combination")
+def two_responses(text: str) -> bool:
+    responses = _sections(text, "******")
+    return len(responses) == len(set(responses)) == 2
+
+
+@instruction("combination")
+def repeat_prompt(text: str, prompt_to_repeat: Phrase) -> bool:
+    return text.strip().lower().startswith(prompt_to_repeat.lower())
+
+
+@instruction("startend")
+def end_checker(text: str, end_phrase: Phrase) -> bool:
+    return text.strip().strip('"').lower().endswith(end_phrase.lower())
+
+
+@instruction("startend")
+def quotation(text: str) -> bool:
+    text = text.strip()
+    return len(text) > 1 and text[0] == text[-1] == '"'
+
+
+@instruction("change_case")
+def capital_word_frequency(text: str, capital_relation: Relation, capital_frequency: NonNegativeInt) -> bool:
+    words = re.findall(r"\w++(?:[-./]\w++)*+", text)  # a hyphenated word is one word
+    return _holds(sum(word.isupper() for word in words), capital_relation, capital_frequency)
+
+
+@instruction("change_case")
+def english_capital(text: str) -> bool:
+    return text.isupper() and language_of(text.lower()) == "en"  # the detector passes over words in capitals
+
+
+@instruction("change_case")
+def english_lowercase(text: str) -> bool:
+    return text.islower() and language_of(text) == "en"
+
+
+@instruction("punctuation")
+def no_comma(text: str) -> bool:
+    return "," not in text

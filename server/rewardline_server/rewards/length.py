@@ -1,0 +1,24 @@
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from rewardline import Sample, Score, reward
+from rewardline_server.rewards.reading import token_count
+
+
+@reward(deterministic=True)
+@dataclass
+class Length:
+    """DAPO's soft overlong penalty (arXiv 2503.14476): 0, then falling to -1 over the last `buffer` tokens."""
+
+    max_tokens: PositiveInt = 20_480
+    buffer: Annotated[NonNegativeInt | None, Field(description="By default a fifth of max_tokens.")] = None
+    lowest = -1.0
+
+    def __call__(self, sample: Sample) -> Score:
+        tokens = token_count(sample)
+        buffer = self.max_tokens // 5 if self.buffer is None else min(self.buffer, self.max_tokens)
+        excess = tokens - (self.max_tokens - buffer)
+        value = 0.0 if excess <= 0 else -1.0 if excess >= buffer else -excess / buffer
+        return Score(value, f"{tokens} of {self.max_tokens} tokens")

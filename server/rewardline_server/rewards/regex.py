@@ -1,0 +1,44 @@
+import re
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from rewardline import InvalidTask, Sample, Score, reward
+from rewardline_server.rewards.reading import gold_answers, shorten
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return pattern
+
+
+@reward(deterministic=True)
+@dataclass
+class Regex:
+    """1 if the text matches `pattern`, or without one the pattern in `answer`. A dot matches line breaks too."""
+
+    pattern: Annotated[str, Field(min_length=1, max_length=10_000), AfterValidator(_compiles)] | None = None
+    full_match: bool = False
+    ignore_case: bool = False
+    scope: Annotated[
+        Literal["final", "whole"], Field(description="After the reasoning, or the whole turn.")
+    ] = "final"
+
+    def __call__(self, sample: Sample) -> Score:
+        try:
+            patterns = [self.pattern] if self.pattern else list(map(_compiles, gold_answers(sample.answer)))
+        except ValueError as error:
+            raise InvalidTask(f"the answer is {error}") from None
+        text = (sample.final_text if self.scope == "final" else sample.text).strip()
+        find, flags = (
+            re.fullmatch if self.full_match else re.search,
+            re.DOTALL | re.IGNORECASE * self.ignore_case,
+        )
+        for pattern in patterns:
+            if match := find(pattern, text, flags):
+                return Score(1.0, "matches", {"extracted": shorten(match[0])})
+        return Score(0.0, "does not match")

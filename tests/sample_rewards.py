@@ -1,0 +1,140 @@
+"""The plug-in that the tests' service loads: one reward of each shape, and some that misbehave on cue."""
+
+from __future__ import annotations
+
+import asyncio
+import ctypes
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from rewardline import InvalidTask, Sample, Score, reward
+
+
+@reward
+def brevity(sample: Sample, limit: int = 100) -> float | Score | None:
+    """Short is good."""
+    return Score(float(len(sample.text) <= limit), reason=f"{len(sample.text)} characters")
+
+
+@reward
+def contains(sample: Sample, word: str) -> bool:
+    return word in sample.text
+
+
+@reward
+class LengthPenaltyReward:
+    def __init__(self, per_character: float = 0.1):
+        self.per_character = per_character
+
+    def __call__(self, sample):
+        return -self.per_character * len(sample.text)
+
+
+@reward(name="step")
+def reads_context(sample, context):
+    return context.get("step")
+
+
+def obey(sample):
+    """Do what the completion says; any other completion is its own score."""
+    if log := sample.info.get("log"):
+        with Path(log).open("a") as file:
+            file.write(f"{os.getpid()}\n")
+    match sample.text:
+        case "loop":
+            while True:
+                pass
+        case "sleep":
+            time.sleep(1000)
+        case "hoard":
+            hoard = []
+            while True:
+                hoard.append(bytearray(1 << 24))
+        case "kill":
+            os.kill(os.getpid(), signal.SIGKILL)
+        case "segfault":
+            ctypes.string_at(0)
+        case "exit":
+            sys.exit(0)
+        case "raise":
+            raise RuntimeError("on cue")
+        case "invalid":
+            raise InvalidTask("on cue")
+        case "none":
+            return None
+        case "text":
+            return "1.0"
+        case "odd details":
+            return Score(1, "\ud800", {"nan": float("nan"), "text": "\ud800", "set": {1}})
+        case "opaque details":
+            return Score(1, details={"object": object()})
+    return float(sample.text)
+
+
+@reward
+def obedient(sample):
+    return obey(sample)
+
+
+@reward(batch=True)
+def obedient_batch(samples):
+    return [obey(sample) for sample in samples]
+
+
+@reward
+async def obedient_async(sample):
+    await asyncio.sleep(1000 if sample.text == "wait" else 0.01)
+    return obey(sample)
+
+
+@reward
+class Rendezvous:
+    """Returns only once `size` calls are in progress together."""
+
+    def __init__(self, size: int):
+        self.barrier = asyncio.Barrier(size)
+
+    async def __call__(self, sample):
+        await self.barrier.wait()
+        return 1
+
+
+@reward(group=True)
+def share_of_group(samples):
+    values = [obey(sample) for sample in samples]
+    return [value / sum(values) for value in values]
+
+
+@reward
+def columns(completions, trainer_state, **kwargs):
+    return [
+        Score(
+            1,
+            details={"completion": completion, "step": trainer_state.global_step}
+            | {k: v[at] for k, v in kwargs.items()},
+        )
+        for at, completion in enumerate(completions)
+    ]
+
+
+@reward
+def level_reward(prompts, completions, level, scale=1.0):
+    return [None if each is None else each * scale for each in level]
+
+
+@reward
+def constant(completions, **_):
+    return 0.25
+
+
+@reward
+def short_list(completions, **_):
+    return [1.0]
+
+
+@reward
+def share_of_a(sample):
+    return sample.text.count("a") / max(sample.num_tokens, 1)

@@ -1,0 +1,84 @@
+import os
+
+import pytest
+
+from tests.harness import run, serve
+
+
+def plugin(name, body="return 1"):
+    return f"from rewardline import reward\n@reward\ndef {name}(sample):\n    {body}\n"
+
+
+def test_plugins_come_from_files_modules_folders_and_entry_points(tmp_path):
+    (tmp_path / "folder").mkdir()
+    (tmp_path / "site/acme-1.0.dist-info").mkdir(parents=True)
+    for path, text in {
+        "random.py": plugin("from_file"),
+        "a_module.py": plugin("from_module"),
+        "folder/one.py": plugin("one"),
+        "folder/two_reward.py": plugin("two"),
+        "folder/unnamed.py": "raise SystemExit('never loaded')",
+        "site/acme.py": plugin("from_entry_point"),
+        "site/acme-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: acme\nVersion: 1.0\n",
+        "site/acme-1.0.dist-info/entry_points.txt": "[rewardline.rewards]\nacme = acme\n",
+    }.items():
+        (tmp_path / path).write_text(text)
+    config = "plugins: [random.py, a_module, folder]\ndefault: [one]\nrewards: {second: two}"
+    with serve(tmp_path, config, env=os.environ | {"PYTHONPATH": str(tmp_path / "site")}) as service:
+        assert service.scores(["from_file", "from_module", "one", "second", "from_entry_point"], "x") == [5]
+
+
+@pytest.mark.parametrize(
+    ("config", "source", "expected"),
+    [
+        ("defualt: [math]", "", "defualt: unknown key 'defualt'; did you mean 'default'?"),
+        ("default: [mat]", "", "default[0].type: unknown reward 'mat'; did you mean 'math'?"),
+        (
+            "rewards: {f: {type: format, tag: [a]}}",
+            "",
+            "rewards.f.tag: unknown parameter 'tag'; did you mean 'tags'?",
+        ),
+        ("rewards: {a: b, b: a}", "", "circle"),
+        ("default: [math]\ndefault: [format]", "", "line 2: not valid YAML: 'default' is given twice"),
+        ("plugins: [missing.py]", "", "missing.py does not exist"),
+        ("plugins: [p.py]", "x = 1\n1 / 0", "ZeroDivisionError: division by zero (p.py, line 2)"),
+        ("plugins: [p.py]", plugin("math"), "'math' is already registered"),
+        (
+            "plugins: [p.py]\nrewards: {mine: broken}",
+            "from rewardline import reward\n@reward\nclass Broken:\n"
+            "    def __init__(self): raise OSError('no weights')\n    def __call__(self, sample): ...",
+            "rewards.mine: 'broken' cannot be created: OSError: no weights",
+        ),
+    ],
+)
+def test_a_mistake_stops_start_up_with_the_file_and_the_field(tmp_path, config, source, expected):
+    (tmp_path / "p.py").write_text(source)
+    (tmp_path / "bad.yaml").write_text(config)
+    done = run("serve", tmp_path / "bad.yaml", "--port=0", timeout=60)
+    assert done.returncode == 1
+    assert f"error: {tmp_path / 'bad.yaml'}: " in done.stderr
+    assert expected in done.stderr
+    assert "Traceback" not in done.stderr
+
+
+def test_an_edit_to_a_plugins_helper_is_refused_and_then_fingerprinted(tmp_path):
+    (tmp_path / "helper.py").write_text("VALUE = 1")
+    body = "import helper, os; return os._exit(1) if sample.text == 'die' else helper.VALUE"
+    (tmp_path / "p.py").write_text(plugin("mine", body))
+    config = "plugins: [p.py]\ndefault: [mine]\nworkers: 1"
+    with serve(tmp_path, config) as service:
+        before = service.client.score([]).fingerprint
+        assert service.scores("mine", "x") == [1]
+        (tmp_path / "helper.py").write_text("VALUE = 22")
+        assert service.scores("mine", "x") == [1]
+        service.score("mine", "die")
+        (component,) = service.components("mine", "x")
+        assert (component["status"], "edited after start-up" in component["reason"]) == ("error", True)
+    with serve(tmp_path, config) as service:
+        assert service.scores("mine", "x") == [22]
+        assert service.client.score([]).fingerprint != before
+
+
+def test_a_port_in_use_is_named(service):
+    done = run("serve", "--port", service.url.rpartition(":")[2], timeout=60)
+    assert (done.returncode, "Address already in use" in done.stderr) == (1, True)

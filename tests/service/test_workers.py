@@ -1,0 +1,120 @@
+"""One sample cannot hurt another, and no worker outlives the service."""
+
+import signal
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+import httpx
+import psutil
+import pytest
+
+from tests.conftest import CONFIG
+from tests.harness import is_alive, serve, wait_until
+
+FAULTS = {
+    100: ("loop", "time limit"),
+    300: ("hoard", "memory limit"),
+    301: ("kill", "signal 9"),
+    700: ("segfault", "signal 11"),
+    999: ("sleep", "time limit"),
+}
+
+
+@pytest.mark.parametrize("shape", ["obedient", "obedient_batch", "obedient_async"])
+def test_in_a_batch_of_1000_each_fault_costs_only_its_sample(service, shape):
+    samples = [{"completion": FAULTS[at][0] if at in FAULTS else str(at), "answer": at} for at in range(1000)]
+    samples.append({"completion": r"\boxed{9^{9^{9^{9^{9}}}}}", "answer": 1})
+    rewards = ["math", {"type": shape, "timeout": 1, "on_error": "skip"}]
+    with ThreadPoolExecutor(1) as thread:
+        scoring = thread.submit(service.score, rewards, *samples)
+        while not scoring.done():
+            assert service.http.get("/health", timeout=5).status_code == 200
+            with suppress(TimeoutError):
+                scoring.result(0.1)
+    *results, tower = scoring.result()
+    assert (tower["components"]["math"]["score"], tower["components"]["math"]["status"]) == (0, "ok")
+    for at, result in enumerate(results):
+        component = result["components"][shape]
+        if at in FAULTS:
+            assert (component["status"], FAULTS[at][1] in component["reason"]) == ("error", True), component
+        else:
+            assert result["score"] == at + 1, result
+
+
+def test_an_async_call_that_waits_too_long_is_cancelled(service):
+    assert service.scores({"type": "obedient_async", "timeout": 0.5}, "wait", "1") == [None, 1]
+
+
+def test_a_sample_whose_worker_dies_is_tried_once_more(service, tmp_path):
+    log = tmp_path / "calls"
+    assert service.scores("obedient", {"completion": "kill", "info": {"log": str(log)}}) == [None]
+    assert len(set(log.read_text().split())) == len(log.read_text().split()) == 2
+
+
+SLOW = r"\boxed{" + "+".join(rf"\frac{{1}}{{{base}^{{30000}}+1}}" for base in range(101, 121)) + "}"
+
+
+def test_a_verifiers_time_limit_blames_the_right_party(service):
+    reward = {"type": "math", "timeout": 0.03}
+    slow, gold, easy = service.components(
+        reward,
+        {"completion": SLOW, "answer": "1"},
+        {"completion": "1", "answer": SLOW},
+        {"completion": "1", "answer": "1"},
+    )
+    assert (slow["status"], slow["score"], "time limit" in slow["reason"]) == ("ok", 0, True)
+    assert (gold["status"], "time limit" in gold["reason"]) == ("invalid", True)
+    assert easy["score"] == 1
+
+
+def test_a_verifiers_limit_counts_cpu_time_not_waiting(service):
+    service.score("math", {"completion": "1", "answer": "1"})
+    workers = service.descendants()
+    with ThreadPoolExecutor(1) as thread:
+        for worker in workers:
+            worker.suspend()
+        try:
+            scoring = thread.submit(
+                service.scores, {"type": "math", "timeout": 0.2}, {"completion": "2", "answer": "2"}
+            )
+            with pytest.raises(TimeoutError):
+                scoring.result(1)
+        finally:
+            for worker in workers:
+                worker.resume()
+        assert scoring.result() == [1]
+
+
+def test_work_for_a_caller_that_left_is_dropped(service, tmp_path):
+    log = tmp_path / "calls"
+    body = {
+        "rewards": [{"type": "obedient", "timeout": 0.3}],
+        "samples": [{"completion": "sleep", "info": {"log": str(log)}}] * 100,
+    }
+    with pytest.raises(httpx.ReadTimeout):
+        service.http.post("/score", json=body, timeout=0.5)
+    assert service.scores("obedient", *["1"] * 100) == [1] * 100
+    assert len(log.read_text().split()) < 50
+
+
+def test_the_service_recovers_when_all_its_processes_are_killed(tmp_path):
+    with serve(tmp_path, CONFIG) as service:
+        for process in service.descendants():
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+        assert service.scores(["math", "mine"], {"completion": "4", "answer": 4}) == [3]
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_no_worker_outlives_the_service(tmp_path, how):
+    log = tmp_path / "calls"
+    with serve(tmp_path, CONFIG) as service, ThreadPoolExecutor(1) as thread:
+        sample = {"completion": "loop", "info": {"log": str(log)}}
+        scoring = thread.submit(service.score, {"type": "obedient", "timeout": 2}, sample)
+        wait_until(log.exists)
+        processes = service.descendants()
+        service.process.send_signal(how)
+        if how == signal.SIGTERM:  # accepted work is finished first
+            assert scoring.result()[0]["status"] == "error"
+            assert service.process.wait() == 0
+        wait_until(lambda: not any(map(is_alive, processes)), 20)

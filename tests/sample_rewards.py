@@ -137,4 +137,4 @@ def short_list(completions, **_):
 
 @reward
 def share_of_a(sample):
-    return sample.text.count("a") / max(sample.num_tokens, 1)
+    return sample.text.split().count("a") / max(sample.num_tokens, 1)

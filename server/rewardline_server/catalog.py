@@ -108,9 +108,9 @@ class Catalog:
             if asked.timeout and asked.timeout > limit:
                 raise ConfigError(f"a request may lower the limit of {limit:g} s, not raise it", "timeout")
         spec.timeout = asked.timeout or limit
-        scorer = kind.create(spec.params, spec.timeout, preload=trusted)
+        scorer, identity = kind.create(spec.params, spec.timeout, preload=trusted)
         return Reward(
-            name, spec, scorer, [spec.model_dump(), kind.code_digest], kind.signature.definition.group
+            name, spec, scorer, [spec.model_dump(), identity], kind.signature.definition.group
         )
 
     def _compose(self, name: str, spec: RewardSpec, trusted: bool, trail: Trail) -> Reward:

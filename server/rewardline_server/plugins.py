@@ -11,7 +11,7 @@ from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import CodeType
 
-from rewardline import ConfigError
+from rewardline import ConfigError, RewardlineError
 from rewardline._reward import REWARDS
 from rewardline._validation import within
 
@@ -48,8 +48,7 @@ class Source:
             else:
                 importlib.import_module(self.module)
         except (Exception, SystemExit) as error:
-            cause = str(error) if isinstance(error, ConfigError) else describe(error)
-            raise ConfigError(f"plug-in {self} failed to load: {cause}") from error
+            raise ConfigError(f"plug-in {self} failed to load: {describe(error)}") from error
 
 
 BUILT_IN = Source("rewardline_server.rewards")
@@ -67,6 +66,8 @@ def load_all(plugins: Sequence[str], base: Path, named: Collection[str]) -> dict
 
 def describe(error: BaseException) -> str:
     """An exception and the line that raised it."""
+    if isinstance(error, RewardlineError):
+        return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     place = ""
     if frames and not isinstance(error, SyntaxError) and frames[-1].filename != __file__:

@@ -18,6 +18,9 @@ from rewardline_server.config import ServiceConfig
 from rewardline_server.fingerprint import code_digest
 from rewardline_server.hosted import Hosted
 from rewardline_server.plugins import BUILT_IN, Source
+from rewardline_server.remote import Remote
+from rewardline_server.rewards.markers import CONFIG_ONLY, LIMIT
+from rewardline_server.scoring import Scorer
 from rewardline_server.workers.messages import Assignment
 from rewardline_server.workers.pool import Pool
 
@@ -29,7 +32,7 @@ class RewardType:
     def __init__(self, definition: Definition, source: Source, config: ServiceConfig) -> None:
         self.signature = Signature(definition)
         self.built_in = source == BUILT_IN
-        self.timeout = BUILT_IN_CPU_SECONDS if self.built_in else PLUGIN_SECONDS
+        self.timeout = getattr(definition.target, "timeout", BUILT_IN_CPU_SECONDS) if self.built_in else PLUGIN_SECONDS
         self.code_digest = code_digest(source)
         self._fields = {str(field.alias): field for field in self.signature.parameters.model_fields.values()}
         assignment = Assignment(
@@ -37,28 +40,35 @@ class RewardType:
         )
         self.pool = Pool(assignment, config.workers)
 
-    def create(self, params: dict[str, Any], timeout: float, preload: bool) -> Hosted:
-        """With `preload`, each worker builds this instance as it starts."""
+    def create(self, params: dict[str, Any], timeout: float, preload: bool) -> tuple[Scorer, Any]:
+        """A scorer, and what decides its scores besides `params`. Workers build preloaded ones at start."""
         self.signature.check(params)
+        # A plug-in's constructor could block, so only a worker calls it.
+        instance: Any = self.signature.create(params).function if self.built_in else None
+        identity = [self.code_digest, getattr(instance, "versions", None)]
+        if getattr(instance, "is_remote", False):
+            return Remote(instance.call_remote), identity
         if preload:
             assignment = self.pool.assignment
             instances = dict.fromkeys((*assignment.preload, json.dumps(params, sort_keys=True)))
             self.pool.assignment = replace(assignment, preload=tuple(instances))
-        return Hosted(self.signature, self.pool, params, timeout)
+        return Hosted(self.signature, self.pool, params, timeout), identity
 
     def check_request(self, params: Mapping[str, Any], configured: Mapping[str, Any]) -> None:
+        """Refuse what only the config may set, and limits above the config's."""
+        for name in params.keys() & self._fields.keys():
+            if not self._is_open(name):
+                hint = "" if self.built_in else "; a request may set a plug-in's numbers and fixed choices"
+                raise ConfigError(f"only the service's config may set this{hint}", name)
+            if LIMIT in self._fields[name].metadata:
+                limit = self.signature.check(configured).get(name, self._fields[name].default)
+                if self.signature.check({**configured, **params})[name] > limit:
+                    raise ConfigError(f"a request may lower the limit of {limit:g}, not raise it", name)
+
+    def _is_open(self, name: str) -> bool:
         """Code, files and URLs are the config's alone, and a plug-in's text could be any of them."""
-        for name in params:
-            if (
-                not self.built_in
-                and name in self._fields
-                and not _holds_no_text(self._fields[name].annotation)
-            ):
-                raise ConfigError(
-                    "only the service's config may set this; a request may set a plug-in's numbers, "
-                    "booleans and fixed choices",
-                    name,
-                )
+        field = self._fields[name]
+        return CONFIG_ONLY not in field.metadata if self.built_in else _holds_no_text(field.annotation)
 
     def describe(self, name: str, params: Mapping[str, Any]) -> RewardInfo:
         definition = self.signature.definition
@@ -67,7 +77,7 @@ class RewardType:
         parameters = schema.get("properties", {})
         defaults = {key: each["default"] for key, each in parameters.items() if "default" in each}
         for key, value in params.items():
-            if self.built_in or _holds_no_text(self._fields[key].annotation):
+            if self._is_open(key):
                 defaults[key] = value
             else:  # what only the config may set could be a secret
                 defaults.pop(key, None)

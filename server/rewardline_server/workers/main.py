@@ -30,8 +30,7 @@ def main(assignment: Assignment, channel: socket.socket, lifeline: socket.socket
     try:
         runner = Runner(assignment)
     except BaseException as error:
-        cause = str(error) if isinstance(error, ConfigError) else describe(error)
-        channel.sendall(frame(Failure("unavailable", clean_reason(cause))))
+        channel.sendall(frame(Failure("unavailable", clean_reason(describe(error)))))
         return
     _limit_memory(assignment.memory_mb)
     channel.sendall(frame(None))

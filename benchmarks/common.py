@@ -1,0 +1,34 @@
+"""What the reward benchmarks share."""
+
+import argparse
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from rewardline import Client
+from rewardline._child_service import child_service
+
+Row = dict[str, Any]
+
+
+def data_folder(description: str | None) -> Path:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder of data files that docs/benchmarks.md lists")
+    return parser.parse_args().data
+
+
+def read(path: Path) -> list[Row]:
+    with path.open() as file:
+        return list(map(json.loads, file))
+
+
+def samples(rows: list[Row]) -> list[Row]:
+    return [{key: row[key] for key in ("prompt", "completion", "answer") if key in row} for row in rows]
+
+
+@contextmanager
+def fresh_service() -> Iterator[Client]:
+    with child_service() as url, Client(url) as client:
+        yield client

@@ -1,0 +1,64 @@
+"""`math` over HTTP against math-verify in a loop: agreement with the labels, then speed."""
+
+import statistics
+import time
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+
+from common import Row, data_folder, fresh_service, read, samples
+
+REPEATS = 3
+
+
+def ours(warm_up: list[Row], rows: list[Row]) -> tuple[list[bool], float]:
+    with fresh_service() as client:
+        client.score(samples(warm_up), ["math"])
+        started = time.perf_counter()
+        scores = client.score(samples(rows), ["math"]).scores
+        return [score == 1 for score in scores], time.perf_counter() - started
+
+
+def _loop(warm_up: list[Row], rows: list[Row]) -> tuple[list[bool], float]:
+    from math_verify import parse, verify
+
+    def check(row: Row) -> bool:
+        gold = row["answer"]
+        return verify(parse(gold if "$" in gold else f"${gold}$"), parse(row["completion"]))
+
+    for row in warm_up:
+        check(row)
+    started = time.perf_counter()
+    return list(map(check, rows)), time.perf_counter() - started
+
+
+def theirs(warm_up: list[Row], rows: list[Row]) -> tuple[list[bool], float]:
+    with ProcessPoolExecutor(1, get_context("spawn")) as process:  # new, so that no run profits from the last
+        return process.submit(_loop, warm_up, rows).result()
+
+
+def main() -> None:
+    folder = data_folder(__doc__)
+    rows = read(folder / "math_verdicts.jsonl")
+    math500 = [{"completion": row["solution"], "answer": row["answer"]} for row in read(folder / "math500.jsonl")]
+    real = [row for row in rows if row["source"] != "hardverify_math"]
+    for name, part in (("real outputs", real), ("whole file", rows)):
+        runs = [(ours(math500, part), theirs(math500, part)) for _ in range(REPEATS)]
+        a, b = (statistics.median(run[side][1] for run in runs) for side in (0, 1))
+        print(f"{name}: {len(part) / a:.0f} against {len(part) / b:.0f} rows/s, {b / a:.1f} times as fast")
+
+    for source in [*dict.fromkeys(row["source"] for row in rows), None]:
+        figures = []
+        for verdicts, _ in runs[0]:
+            pairs = [(v, row["correct"]) for v, row in zip(verdicts, rows, strict=True) if source in (None, row["source"])]
+            agreement = statistics.fmean(verdict == label for verdict, label in pairs)
+            figures.append(f"{agreement:.2%}, {sum(verdict > label for verdict, label in pairs)} false accepts")
+        print(f"{source or 'all'}: {figures[0]}; math-verify {figures[1]}")
+
+    print(f"math500: {sum(ours([], math500)[0])} of {len(math500)} solutions score 1")
+    pairs = read(folder / "math_pairs.jsonl")
+    differing = [row["id"] for row, v in zip(pairs, ours([], pairs)[0], strict=True) if v != row["correct"]]
+    print(f"math_pairs: {len(differing)} of {len(pairs)} differ:", *differing)
+
+
+if __name__ == "__main__":
+    main()

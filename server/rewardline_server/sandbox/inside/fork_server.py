@@ -1,0 +1,118 @@
+"""A warm interpreter that forks one child for each run.
+
+It starts with an empty environment and never sees a sample, so a child inherits no secret and no test.
+"""
+
+import _socket
+import array
+import gc
+import os
+import random
+import signal
+import site
+import sys
+import warnings
+from importlib import import_module
+from typing import Any, NoReturn
+
+from rewardline_server.sandbox.inside import ROLES, candidate, confinement, tester, wire
+
+CONTROL, PEER = 3, 4
+_PRELOADED = ("bisect", "copy", "heapq", "itertools", "math", "string", "typing")
+
+
+def main(channel: int) -> None:
+    connection = _socket.socket(fileno=channel)
+    settings = wire.receive(channel)
+    root, children = settings["root"], set()
+    try:
+        jails = _prepare(settings)
+        wire.send(channel, None)
+        while request := _next_request(connection):
+            command, argument, descriptors = request
+            if command == "reap":
+                children.remove(argument)
+                wire.send(channel, os.waitstatus_to_exitcode(os.waitpid(argument, 0)[1]))
+                continue
+            if not (pid := os.fork()):
+                _child(f"{root}/{ROLES[argument]}", jails[argument], descriptors)
+            children.add(pid)
+            for descriptor in descriptors:
+                os.close(descriptor)
+            wire.send(channel, pid)
+    except Exception as error:
+        wire.send(channel, f"{type(error).__name__}: {error}".replace("\n", " "))
+    finally:  # the worker has gone, perhaps killed in the middle of a run
+        for pid in children:
+            os.kill(pid, signal.SIGKILL)
+            os.waitpid(pid, 0)
+        import_module("rewardline_server.sandbox.scratch").remove(root)
+
+
+def _prepare(settings: dict[str, Any]) -> list[confinement.Jail | None]:
+    jails: list[confinement.Jail | None] = [None] * len(ROLES)
+    standard = [path for path in sys.path if path not in settings["own_path"]]
+    if settings["program"]:
+        program, listable = bytes.fromhex(settings["program"]), standard + settings["packages_path"]
+        jails = [confinement.Jail(f"{settings['root']}/{role}", settings["readable"], listable, program) for role in ROLES]
+    for name in _PRELOADED:
+        import_module(name)
+    sys.path[:] = standard + settings["packages_path"]
+    sys.argv[:] = [""]
+    sys.set_int_max_str_digits(0)
+    site.setquit()
+    warnings.simplefilter("ignore")
+    gc.collect()
+    gc.freeze()
+    return jails
+
+
+def _next_request(connection: _socket.socket) -> tuple[str, int, list[int]] | None:
+    try:
+        data, ancillary, _, _ = connection.recvmsg(64, _socket.CMSG_SPACE(64))
+    except ConnectionError:
+        return None
+    if not data:
+        return None
+    command, argument = data.decode().split()
+    return command, int(argument), [each for _, _, packed in ancillary for each in array.array("i", packed)]
+
+
+def _child(scratch: str, jail: confinement.Jail | None, descriptors: list[int]) -> NoReturn:
+    code = 1
+    try:
+        job = _confine(scratch, jail, descriptors)
+        if "program" not in job:
+            tester.run_tests(job, CONTROL, PEER)
+            code = 0
+        else:
+            os.close(CONTROL)
+            code = candidate.serve_calls(job["program"], PEER) if job["serve"] else candidate.run_script(job["program"])
+    finally:
+        os._exit(code)
+
+
+def _confine(scratch: str, jail: confinement.Jail | None, descriptors: list[int]) -> dict[str, Any]:
+    """Take the run's descriptors as 0 to 4, enter the jail, and tell the supervisor whether that worked."""
+    control = descriptors[CONTROL]
+    try:
+        job: dict[str, Any] = wire.receive(control)
+        os.chdir(scratch)
+        os.environ["HOME"] = os.environ["TMPDIR"] = scratch
+        if not jail:
+            os.setsid()  # so that the processes it may start are killed with it
+        confinement.limit(job["memory_bytes"], job["cpu_seconds"])
+        if jail:
+            jail.enter()
+    except Exception as error:
+        wire.send(control, f"{type(error).__name__}: {error}")
+        raise
+    for number, descriptor in enumerate(descriptors):  # each is above its number, so none is overwritten early
+        os.dup2(descriptor, number)
+    os.closerange(len(descriptors), 1024)
+    # These were made for the fork server's own streams, and remember their positions.
+    sys.stdin = sys.__stdin__ = open(0, encoding="utf-8", closefd=False)  # type: ignore[misc]  # noqa: SIM115
+    sys.stdout = sys.__stdout__ = open(1, "w", encoding="utf-8", closefd=False)  # type: ignore[misc]  # noqa: SIM115
+    random.seed(0)  # tests that draw their inputs draw the same for every sample
+    wire.send(CONTROL, None)
+    return job

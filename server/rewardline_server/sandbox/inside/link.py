@@ -1,0 +1,220 @@
+"""Calls between the tests and the candidate. Data is copied; any other object stays put, behind a handle."""
+
+import operator
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from rewardline_server.sandbox.inside import plain_data, wire
+
+# Forwarded only between two handles: a plain operand could be the expected value, as in `f(x) - 0.5`.
+_BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "matmul", "lt", "le", "gt", "ge")
+_UNARY: dict[str, Callable[..., Any]] = {
+    function.__name__: function for function in (iter, next, len, bool, str, repr, int, float, abs, reversed, operator.neg)
+}
+# An impostor would be asked to judge itself by these methods of `str` and `set`.
+_JUDGING = ("startswith", "endswith", "issubset", "issuperset", "isdisjoint")
+
+
+class Severed(BaseException):
+    """The other process has ended, or has sent something that is no message."""
+
+
+class Handle:
+    """An object of the other process. It equals no plain value, whatever its own `__eq__` would say."""
+
+    __slots__ = ("__has_eq", "__link")
+
+    def __init__(self, link: "Link", has_eq: bool) -> None:
+        object.__setattr__(self, "_Handle__link", link)
+        object.__setattr__(self, "_Handle__has_eq", has_eq)
+
+    def _ask(self, operation: str, *arguments: Any, **keywords: Any) -> Any:
+        return self.__link.ask(operation, (self, *arguments), keywords)
+
+    def __getattr__(self, name: str) -> Any:
+        if name in _JUDGING or (name.startswith("__") and name not in ("__name__", "__doc__")):
+            raise AttributeError(name)
+        return self._ask("getattr", name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self._ask("setattr", name, value)
+
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> Any:
+        return self.__link.ask("call", (self, *arguments), keywords)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._ask("getitem", key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self._ask("setitem", key, value)
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        return type(instance) is Handle and self._ask("isinstance", instance) is True
+
+    def __eq__(self, other: object) -> bool:
+        """Objects whose class defines equality are equal if they hold equal, and some, data."""
+        if self is other or type(other) is not Handle or not self.__has_eq:
+            return self is other
+        mine, theirs = self._ask("state"), other._ask("state")
+        return bool(type(mine) is tuple and len(mine) == 2 and mine[1] and mine == theirs)
+
+    def __hash__(self) -> int:
+        return 0 if self.__has_eq else id(self)
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return self._ask("deepcopy")
+
+
+def _forward(name: str, binary: bool) -> None:
+    def method(self: Handle, *others: Any) -> Any:
+        return NotImplemented if binary and type(others[0]) is not Handle else self._ask(name, *others)
+
+    setattr(Handle, f"__{name}__", method)
+
+
+for _name in (*_UNARY, *_BINARY):
+    _forward(_name, _name in _BINARY)
+
+
+def _state(value: Any) -> tuple[type, dict[str, Any]]:
+    slots = {name: getattr(value, name, None) for name in getattr(type(value), "__slots__", ())}
+    return type(value), getattr(value, "__dict__", None) or slots
+
+
+def _deepcopy(value: Any) -> Any:
+    import copy
+
+    return copy.deepcopy(value)
+
+
+_OPERATIONS: dict[str, Callable[..., Any]] = {
+    **_UNARY,
+    **{name: getattr(operator, name) for name in (*_BINARY, "call", "getitem", "setitem")},
+    "getattr": getattr,
+    "setattr": setattr,
+    "isinstance": lambda kind, instance: isinstance(instance, kind),
+    "state": _state,
+    "deepcopy": _deepcopy,
+}
+
+
+class Link:
+    """One end of the connection. While it waits for an answer, it answers the other end's calls."""
+
+    def __init__(self, descriptor: int) -> None:
+        self._descriptor = descriptor
+        self._exported: dict[int, Any] = {}
+        self._imported: dict[int, Any] = {}
+        self._numbers: dict[int, int] = {}
+        """For the `id` of each imported handle, its owner's number."""
+        self.calls = 0
+        self.fault: str | None = None
+        """Why the link is severed. It is kept, because a test's bare `except` would swallow `Severed`."""
+
+    def ask(self, operation: str, arguments: tuple[Any, ...], keywords: dict[str, Any] | None = None) -> Any:
+        keywords = keywords or {}
+        values = [*arguments, *keywords.values()]
+        self.calls += 1
+        self._send(["ask", operation, list(map(self._encode, values)), list(keywords)])
+        while (message := self._receive())[0] == "ask":
+            self._answer(message)
+        try:
+            kind, encoded, changes = message
+            for at, content in changes:
+                if isinstance(values[at], plain_data.MUTABLE):
+                    plain_data.refill(values[at], self._decode(content))
+            if kind == "argument" and isinstance(values[encoded], plain_data.MUTABLE):
+                return values[encoded]
+            value = self._decode(encoded)
+            if kind == "return":
+                return value
+            error = value[0](*value[1]) if issubclass(value[0], Exception) else None
+        except Exception:
+            error = None
+        if not isinstance(error, Exception):
+            self._sever("sent a malformed reply")
+        if isinstance(error, MemoryError):
+            self._sever("memory")
+        if isinstance(error, StopIteration) and operation != "next":
+            raise RuntimeError("StopIteration")  # or it would end the tests' `all(map(...))` early, with a pass
+        raise error
+
+    def serve(self) -> NoReturn:
+        while True:
+            self._answer(self._receive())
+
+    def perform(self, operation: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
+        return _OPERATIONS[operation](*arguments, **keywords)
+
+    def _answer(self, message: list[Any]) -> None:
+        try:
+            _, operation, encoded, names = message
+            values = list(map(self._decode, encoded))
+            split = len(values) - len(names)
+            keywords = dict(zip(names, values[split:], strict=True))
+        except Exception:
+            self._sever("sent a malformed call")
+        mutable = [at for at, value in enumerate(values) if isinstance(value, plain_data.MUTABLE)]
+        try:
+            result = self.perform(operation, values[:split], keywords)
+            same = [at for at in mutable if values[at] is result]
+            outcome = ["argument", same[0]] if same else ["return", self._encode(result)]
+            after = ((at, self._encode(values[at])) for at in mutable)
+            reply = [*outcome, [[at, content] for at, content in after if content != encoded[at]]]
+        except Exception as error:
+            error.__traceback__ = None  # after a MemoryError, its frames hold the memory
+            plain = all(isinstance(each, str | int | float) for each in error.args)
+            reply = ["raise", self._encode((type(error), error.args if plain else (str(error),))), []]
+        self._send(reply)
+
+    def _encode(self, value: Any) -> Any:
+        return plain_data.encode(value, self._export)
+
+    def _decode(self, data: Any) -> Any:
+        return plain_data.decode(data, self._import)
+
+    def _export(self, value: Any) -> Any:
+        if id(value) in self._numbers:
+            return ["yours", self._numbers[id(value)]]
+        self._exported[id(value)] = value
+        if isinstance(value, type) and issubclass(value, Exception):
+            base = next(base for base in value.__bases__ if issubclass(base, Exception))
+            return ["exception", id(value), value.__name__, self._encode(base)]
+        return ["mine", id(value), type(value).__eq__ is not object.__eq__]
+
+    def _import(self, data: Any) -> Any:
+        kind, number, *more = data
+        if kind == "yours":
+            return self._exported[number]
+        if number not in self._imported:
+            if kind == "exception":  # a class of the same name and ancestry, for `except` to match
+                base = self._decode(more[1])
+                known = isinstance(base, type) and issubclass(base, Exception)
+                self._imported[number] = type(more[0], (base if known else Exception,), {})
+            else:
+                self._imported[number] = Handle(self, more[0] is True)
+            self._numbers[id(self._imported[number])] = number
+        return self._imported[number]
+
+    def _send(self, message: Any) -> None:
+        if self.fault:
+            raise Severed
+        try:
+            wire.send(self._descriptor, message)
+        except OSError:
+            self._sever("ended")
+
+    def _receive(self) -> list[Any]:
+        try:
+            message = wire.receive(self._descriptor)
+        except (EOFError, OSError):
+            self._sever("ended")
+        except (ValueError, RecursionError):
+            message = None
+        if not (type(message) is list and message):
+            self._sever("sent something that is no reply")
+        return message
+
+    def _sever(self, fault: str) -> NoReturn:
+        self.fault = self.fault or fault
+        raise Severed

@@ -1,0 +1,97 @@
+"""Values as plain data. The receiver builds only standard types, so a subclass loses its own `__eq__`."""
+
+import builtins
+import sys
+from collections import Counter, OrderedDict, deque, namedtuple
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+Other = Callable[[Any], Any]
+"""Encodes or decodes what is not plain data."""
+
+_SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque)}
+_MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in (Counter, OrderedDict, dict)}
+_VIEWS = {type(getattr(kind(), view)()): view for kind in (dict, OrderedDict) for view in ("keys", "values", "items")}
+# Types that are rebuilt by calling them with plain arguments.
+_RECORDS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
+    "builtins.complex": lambda value: (value.real, value.imag),
+    "builtins.range": lambda value: (value.start, value.stop, value.step),
+    "builtins.slice": lambda value: (value.start, value.stop, value.step),
+    "decimal.Decimal": lambda value: (str(value),),
+    "fractions.Fraction": lambda value: (value.numerator, value.denominator),
+    "array.array": lambda value: (value.typecode, value.tolist()),
+    "datetime.date": lambda value: value.timetuple()[:3],
+    "datetime.time": lambda value: (value.hour, value.minute, value.second, value.microsecond, value.tzinfo),
+    "datetime.datetime": lambda value: (*value.timetuple()[:6], value.microsecond, value.tzinfo),
+    "datetime.timedelta": lambda value: (value.days, value.seconds, value.microseconds),
+    "datetime.timezone": lambda value: (value.utcoffset(None),),
+}
+MUTABLE = (list, dict, set, deque, bytearray)
+
+
+def encode(value: Any, other: Other) -> Any:
+    kind = type(value)
+    if value is None or kind is str or kind is bool or kind is float or (kind is int and value.bit_length() < 64):
+        return value
+    if isinstance(value, tuple) and hasattr(kind, "_fields"):
+        return ["namedtuple", list(kind._fields), [encode(item, other) for item in value]]
+    for name, base in _SEQUENCES.items():
+        if issubclass(kind, base):
+            return [name, [encode(item, other) for item in base.__iter__(value)]]
+    for name, base in _MAPPINGS.items():
+        if issubclass(kind, base):
+            return [name, [[encode(key, other), encode(item, other)] for key, item in base.items(value)]]
+    if issubclass(kind, int):
+        return ["int", hex(value)]
+    if issubclass(kind, float | str):
+        return (float.__float__ if issubclass(kind, float) else str.__str__)(value)  # type: ignore[operator]
+    if issubclass(kind, bytes | bytearray):
+        return ["bytes" if issubclass(kind, bytes) else "bytearray", value.hex()]
+    if kind in _VIEWS:
+        return ["view", _VIEWS[kind], [encode(item, other) for item in value]]
+    if kind is type and getattr(builtins, value.__name__, None) is value:
+        return ["type", value.__name__]
+    if (name := f"{kind.__module__}.{kind.__name__}") in _RECORDS:
+        return ["record", name, [encode(part, other) for part in _RECORDS[name](value)]]
+    if (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.ndarray | numpy.generic):
+        items = encode(value.tolist(), other)
+        return ["ndarray", value.dtype.name, list(value.shape), items] if value.ndim else items
+    return other(value)
+
+
+def decode(data: Any, other: Other) -> Any:
+    if type(data) is not list:
+        if type(data) is dict:
+            raise ValueError("not plain data")
+        return data
+    match data:
+        case [str(name), items] if name in _SEQUENCES:
+            return _SEQUENCES[name]([decode(item, other) for item in items])
+        case [str(name), pairs] if name in _MAPPINGS:
+            return _MAPPINGS[name]({decode(key, other): decode(item, other) for key, item in pairs})
+        case ["int", digits]:
+            return int(digits, 16)
+        case ["bytes" | "bytearray" as name, digits]:
+            return getattr(builtins, name).fromhex(digits)
+        case ["namedtuple", fields, items]:
+            return namedtuple("namedtuple", fields, rename=True)(*(decode(item, other) for item in items))
+        case ["view", "keys" | "values" | "items" as view, encoded]:
+            items = [decode(item, other) for item in encoded]
+            pairs = dict.fromkeys(items) if view == "keys" else enumerate(items) if view == "values" else items
+            return getattr(dict(pairs), view)()
+        case ["type", name] if isinstance(kind := getattr(builtins, name), type) and name != "__loader__":
+            return kind
+        case ["record", name, parts] if name in _RECORDS:
+            module, _, kind = name.partition(".")
+            return getattr(import_module(module), kind)(*(decode(part, other) for part in parts))
+        case ["ndarray", str(dtype), shape, items]:
+            numeric = dtype.startswith(("bool", "int", "uint", "float", "complex"))
+            return import_module("numpy").array(decode(items, other), dtype if numeric else None).reshape(shape)
+    return other(data)
+
+
+def refill(target: Any, content: Any) -> None:
+    """Repeat on `target` a change that the other side made to its copy."""
+    target.clear()
+    (target.update if isinstance(target, dict | set) else target.extend)(content)

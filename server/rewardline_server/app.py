@@ -54,7 +54,9 @@ def create_app(service: Service, api_key: str | None) -> FastAPI:
 
     @app.get("/ready")
     async def ready() -> dict[str, str]:
-        """All that the config names is loaded. Until it is, the port is closed."""
+        """All that the config names is loaded. Until it is, this is a 503 and `/score` waits."""
+        if not service.ready.is_set():
+            raise RequestError("the rewards are still loading", 503, "loading")
         return {"status": "ready"}
 
     @app.get("/metrics", response_class=Response)

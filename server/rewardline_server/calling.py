@@ -25,6 +25,18 @@ class Verdict(NamedTuple):
     components: dict[str, Component] | None = None
 
 
+NO_GROUP = Verdict("invalid", None, "a group reward needs the sample's `group`")
+
+
+def by_group(samples: Sequence[Sample]) -> list[list[int]]:
+    """The indices of each group's samples."""
+    groups: dict[str | int, list[int]] = {}
+    for at, sample in enumerate(samples):
+        if sample.group is not None:
+            groups.setdefault(sample.group, []).append(at)
+    return list(groups.values())
+
+
 def _as_messages(turn: Any, role: str) -> list[Any]:
     return [{"role": role, "content": turn}] if isinstance(turn, str) else list(turn or ())
 
@@ -57,9 +69,7 @@ class Signature:
         self.definition = definition
         target = definition.target
         self._is_class = inspect.isclass(target)
-        if self._is_class and not any("__call__" in vars(base) for base in target.__mro__):  # type: ignore[attr-defined]
-            raise ConfigError(f"the class of reward {definition.name!r} needs a __call__ method")
-        function = target.__call__ if self._is_class else target  # type: ignore[operator]
+        function = _entry_method(definition) if self._is_class else target
         inputs = named_parameters(function)[1 if self._is_class else 0 :]
         if not inputs:
             raise ConfigError(f"reward {definition.name!r} must take a sample, or `completions`")
@@ -71,7 +81,7 @@ class Signature:
         )
         self._takes_columns = "completions" in self._inputs or self._inputs[0] == "prompts"
         self.takes_many = self._takes_columns or definition.batch or definition.group
-        self.is_async = any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        self.is_async = definition.model or any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
 
         if self._is_class:
             parameters = named_parameters(target)
@@ -104,6 +114,15 @@ class Signature:
         offered |= {name: lambda *_, **__: None for name in _CALLBACKS if name in self._inputs}
         offered["trainer_state"] = _State(**context)
         return [], {name: value for name, value in offered.items() if self._takes_any or name in self._inputs}
+
+
+def _entry_method(definition: Definition) -> Any:
+    defined = {name for base in inspect.getmro(definition.target) for name in vars(base)}  # type: ignore[arg-type]
+    names = ("prepare", "__call__") if definition.model else ("__call__", "call_remote")
+    for name in names[: 1 if "forward" in defined else None]:
+        if name in defined:
+            return getattr(definition.target, name)
+    raise ConfigError(f"the class of reward {definition.name!r} needs a {names[0]} method")
 
 
 class Instance(NamedTuple):

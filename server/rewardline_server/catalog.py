@@ -39,13 +39,14 @@ class Catalog:
             with within(f"rewards.{name}"):
                 self._defined[name] = self._build(RewardSpec(type=name), trusted=True, trail=())
         self.default = self.resolve(config.default, "default", trusted=True)
+        self.pools = [pool for kind in self.types.values() for pool in kind.pools.values()]
 
     async def start(self) -> None:
         """Have a worker build each reward that the config sets up, so that a mistake shows now."""
-        used = {name: kind.pool for name, kind in self.types.items() if kind.pool.assignment.preload}
-        used.setdefault("math", self.types["math"].pool)  # waits out the fork server's warm-up
-        failures = await asyncio.gather(*(pool.start() for pool in used.values()))
-        for name, failure in zip(used, failures, strict=True):
+        # Starting `math` also waits out the fork server's warm-up.
+        used = [pool for pool in self.pools if pool.assignment.preload or pool.assignment.name == "math"]
+        failures = await asyncio.gather(*(pool.start() for pool in used))
+        for name, failure in zip((pool.assignment.name for pool in used), failures, strict=True):
             if failure:
                 fields = [
                     f"rewards.{key}" for key, reward in self._defined.items() if reward.spec.type == name
@@ -53,7 +54,7 @@ class Catalog:
                 raise ConfigError(f"{name!r} cannot be created: {failure.reason}", ", ".join(fields) or None)
 
     async def close(self) -> None:
-        await asyncio.gather(*(kind.pool.close() for kind in self.types.values()))
+        await asyncio.gather(*(pool.close() for pool in self.pools))
 
     def resolve(
         self, specs: Sequence[RewardSpec], field: str = "rewards", trusted: bool = False, trail: Trail = ()
@@ -108,10 +109,7 @@ class Catalog:
             if asked.timeout and asked.timeout > limit:
                 raise ConfigError(f"a request may lower the limit of {limit:g} s, not raise it", "timeout")
         spec.timeout = asked.timeout or limit
-        scorer, identity = kind.create(spec.params, spec.timeout, preload=trusted)
-        return Reward(
-            name, spec, scorer, [spec.model_dump(), identity], kind.signature.definition.group
-        )
+        return kind.create(name, spec, trusted)
 
     def _compose(self, name: str, spec: RewardSpec, trusted: bool, trail: Trail) -> Reward:
         if spec.timeout:

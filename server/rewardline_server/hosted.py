@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from rewardline import Sample
-from rewardline_server.calling import Signature, Verdict
-from rewardline_server.plugins import BUILT_IN
+from rewardline_server.calling import NO_GROUP, Signature, Verdict, by_group
 from rewardline_server.workers.messages import Call, Failure
 from rewardline_server.workers.pool import Pool
 
@@ -21,7 +20,7 @@ class Hosted:
         self._params = json.dumps(params, sort_keys=True)
 
     async def __call__(self, samples: Sequence[Sample], context: dict[str, Any]) -> list[Verdict]:
-        verdicts = [Verdict("invalid", None, "a group reward needs the sample's `group`")] * len(samples)
+        verdicts = [NO_GROUP] * len(samples)
         parts = self._split(samples)
         while parts:
             calls = [
@@ -41,11 +40,7 @@ class Hosted:
 
     def _split(self, samples: Sequence[Sample]) -> list[list[int]]:
         if self._signature.definition.group:
-            groups: dict[str | int, list[int]] = {}
-            for at, sample in enumerate(samples):
-                if sample.group is not None:
-                    groups.setdefault(sample.group, []).append(at)
-            return list(groups.values())
+            return by_group(samples)
         size = MAX_BATCH if self._signature.takes_many else 1
         return [list(range(at, min(at + size, len(samples)))) for at in range(0, len(samples), size)]
 
@@ -58,7 +53,7 @@ class Hosted:
         return [[at] for at in part]  # halving would pay for a timeout or a new worker at each level
 
     async def _explain(self, call: Call, failure: Failure) -> Verdict:
-        if failure.kind in ("time", "memory") and self._pool.assignment.source == BUILT_IN:
+        if failure.kind in ("time", "memory") and self._pool.assignment.is_verifier:
             (blank,) = await self._pool.run([call._replace(blank=True)])
             if not isinstance(blank, Failure):
                 return Verdict("ok", blank[0].score, f"checking the completion {failure.reason}")

@@ -1,7 +1,7 @@
 """Prometheus metrics. Labels are registered types, never names that a request chose, so they are bounded."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import prometheus_client as prometheus
 from prometheus_client.core import CounterMetricFamily
@@ -13,7 +13,7 @@ from rewardline_server.workers.pool import Pool
 
 
 class Metrics(Collector):
-    def __init__(self, pools: Mapping[str, Pool]) -> None:
+    def __init__(self, pools: Sequence[Pool]) -> None:
         self._pools = pools
         self._components: Counter[tuple[str, str]] = Counter()
         self._registry = prometheus.CollectorRegistry()
@@ -41,8 +41,8 @@ class Metrics(Collector):
         restarts = CounterMetricFamily(
             "rewardline_worker_restarts", "Workers lost or killed", labels=["reward"]
         )
-        for name, pool in self._pools.items():
-            restarts.add_metric([name], pool.restarts)
+        for name in dict.fromkeys(pool.assignment.name for pool in self._pools):
+            restarts.add_metric([name], sum(pool.restarts for pool in self._pools if pool.assignment.name == name))
         yield from (components, restarts)
 
     def render(self) -> bytes:

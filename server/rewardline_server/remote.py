@@ -1,26 +1,38 @@
 """A built-in reward that only waits on another server, and so runs on the event loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from rewardline import InvalidTask, Sample, Score
-from rewardline_server.calling import Verdict, clean_reason, read_verdicts
+from rewardline_server.calling import NO_GROUP, Verdict, by_group, clean_reason, read_verdicts
 from rewardline_server.plugins import describe
+from rewardline_server.rewards.built_in import BuiltIn
 
 
 @dataclass(frozen=True)
 class Remote:
-    call: Callable[[Sample], Awaitable[Score]]
+    reward: BuiltIn
+    timeout: float
 
     async def __call__(self, samples: Sequence[Sample], context: dict[str, Any]) -> list[Verdict]:
-        return await asyncio.gather(*map(self._score, samples))
+        verdicts = [NO_GROUP] * len(samples)
 
-    async def _score(self, sample: Sample) -> Verdict:
-        try:
-            return read_verdicts(await self.call(sample), 1, takes_many=False)[0]
-        except InvalidTask as error:
-            return Verdict("invalid", None, clean_reason(error))
-        except Exception as error:
-            return Verdict("error", None, clean_reason(describe(error)))
+        async def score(part: list[int]) -> None:
+            try:
+                outcomes = await self.reward.call_remote([samples[at] for at in part], self.timeout)
+            except Exception as error:
+                outcomes = [error] * len(part)
+            for at, outcome in zip(part, outcomes, strict=True):
+                verdicts[at] = _verdict(outcome)
+
+        parts = by_group(samples) if self.reward.needs_group else [[at] for at in range(len(samples))]
+        await asyncio.gather(*map(score, parts))
+        return verdicts
+
+
+def _verdict(outcome: Score | Exception) -> Verdict:
+    if isinstance(outcome, Score):
+        return read_verdicts(outcome, 1, takes_many=False)[0]
+    return Verdict("invalid" if isinstance(outcome, InvalidTask) else "error", None, clean_reason(describe(outcome)))

@@ -1,4 +1,4 @@
-"""A registered reward as this service hosts it: its code, its limits, and what a request may set."""
+"""A registered reward as this service hosts it: its code, its workers, and what a request may set."""
 
 import enum
 import inspect
@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from rewardline import ConfigError, RewardInfo, _json
+from rewardline import ConfigError, RewardInfo, RewardSpec, _json
 from rewardline._reward import Definition
 from rewardline_server.calling import Signature
 from rewardline_server.config import ServiceConfig
@@ -19,61 +19,83 @@ from rewardline_server.fingerprint import code_digest
 from rewardline_server.hosted import Hosted
 from rewardline_server.plugins import BUILT_IN, Source
 from rewardline_server.remote import Remote
-from rewardline_server.rewards.markers import CONFIG_ONLY, LIMIT
-from rewardline_server.scoring import Scorer
+from rewardline_server.rewards.built_in import CONFIG_ONLY, LIMIT, BuiltIn
+from rewardline_server.scoring import Reward, Scorer
 from rewardline_server.workers.messages import Assignment
 from rewardline_server.workers.pool import Pool
 
-BUILT_IN_CPU_SECONDS = 5.0
 PLUGIN_SECONDS = 30.0
+PLUGIN_MODEL_SECONDS = 600.0
 
 
 class RewardType:
     def __init__(self, definition: Definition, source: Source, config: ServiceConfig) -> None:
-        self.signature = Signature(definition)
-        self.built_in = source == BUILT_IN
-        self.timeout = getattr(definition.target, "timeout", BUILT_IN_CPU_SECONDS) if self.built_in else PLUGIN_SECONDS
-        self.code_digest = code_digest(source)
-        self._fields = {str(field.alias): field for field in self.signature.parameters.model_fields.values()}
-        assignment = Assignment(
-            definition.name, source, self.code_digest, self.signature.is_async, config.limits.memory_mb
-        )
-        self.pool = Pool(assignment, config.workers)
+        self._definition, self._signature, self._built_in = definition, Signature(definition), source == BUILT_IN
+        self._fields = {str(field.alias): field for field in self._signature.parameters.model_fields.values()}
+        if self._built_in:
+            self.timeout: float = getattr(definition.target, "timeout", BuiltIn.timeout)
+        else:
+            self.timeout = PLUGIN_MODEL_SECONDS if definition.model else PLUGIN_SECONDS
+        memory_mb = None if definition.model else config.limits.memory_mb
+        self._assignment = Assignment(definition.name, source, code_digest(source), self._signature.is_async, memory_mb)
+        self.pools = {} if definition.model else {"": Pool(self._assignment, config.workers)}
+        """One for the type, or one for each model that the config sets up."""
 
-    def create(self, params: dict[str, Any], timeout: float, preload: bool) -> tuple[Scorer, Any]:
-        """A scorer, and what decides its scores besides `params`. Workers build preloaded ones at start."""
-        self.signature.check(params)
+    def create(self, name: str, spec: RewardSpec, trusted: bool) -> Reward:
+        """Workers build what the config sets up as they start, before any sample's clock runs."""
+        assert spec.timeout is not None
+        for device in self._devices(spec.params) or [None]:  # each replica is given one
+            self._signature.check(spec.params | ({"device": device} if device else {}))
         # A plug-in's constructor could block, so only a worker calls it.
-        instance: Any = self.signature.create(params).function if self.built_in else None
-        identity = [self.code_digest, getattr(instance, "versions", None)]
-        if getattr(instance, "is_remote", False):
-            return Remote(instance.call_remote), identity
-        if preload:
-            assignment = self.pool.assignment
-            instances = dict.fromkeys((*assignment.preload, json.dumps(params, sort_keys=True)))
-            self.pool.assignment = replace(assignment, preload=tuple(instances))
-        return Hosted(self.signature, self.pool, params, timeout), identity
+        made = self._signature.create(spec.params).function if self._built_in else None
+        traits = made if isinstance(made, BuiltIn) else BuiltIn()
+        scorer: Scorer
+        if traits.is_remote:
+            scorer = Remote(traits, spec.timeout)
+        else:
+            pool = self._model_pool(spec.params, trusted, traits) if self._definition.model else self.pools[""]
+            params = spec.params | traits.pinned
+            if trusted:
+                instances = dict.fromkeys((*pool.assignment.preload, json.dumps(params, sort_keys=True)))
+                pool.assignment = replace(pool.assignment, preload=tuple(instances))
+            scorer = Hosted(self._signature, pool, params, spec.timeout)
+        identity = [spec.model_dump(), self._assignment.code_digest, traits.versions]
+        return Reward(name, spec, scorer, identity, self._definition.group or traits.needs_group)
+
+    def _model_pool(self, params: dict[str, Any], trusted: bool, traits: BuiltIn) -> Pool:
+        key = json.dumps({name: value for name, value in params.items() if not self._is_open(name)}, sort_keys=True)
+        if key not in self.pools:
+            if not trusted:
+                raise ConfigError("a model must be set up in the service's config, under `rewards`", "type")
+            devices = self._devices(params)
+            assignment = replace(self._assignment, devices=devices, versions=traits.versions)
+            self.pools[key] = Pool(assignment, len(devices) or 1)
+        return self.pools[key]
+
+    def _devices(self, params: Mapping[str, Any]) -> tuple[str, ...]:
+        listed = params.get("device")
+        return tuple(listed) if self._definition.model and isinstance(listed, list) else ()
 
     def check_request(self, params: Mapping[str, Any], configured: Mapping[str, Any]) -> None:
         """Refuse what only the config may set, and limits above the config's."""
-        for name in params.keys() & self._fields.keys():
+        for name in sorted(params.keys() & self._fields.keys()):
             if not self._is_open(name):
-                hint = "" if self.built_in else "; a request may set a plug-in's numbers and fixed choices"
+                hint = "" if self._built_in else "; a request may set a plug-in's numbers and fixed choices"
                 raise ConfigError(f"only the service's config may set this{hint}", name)
             if LIMIT in self._fields[name].metadata:
-                limit = self.signature.check(configured).get(name, self._fields[name].default)
-                if self.signature.check({**configured, **params})[name] > limit:
+                limit = self._signature.check(configured).get(name, self._fields[name].default)
+                if self._signature.check({**configured, **params})[name] > limit:
                     raise ConfigError(f"a request may lower the limit of {limit:g}, not raise it", name)
 
     def _is_open(self, name: str) -> bool:
         """Code, files and URLs are the config's alone, and a plug-in's text could be any of them."""
-        field = self._fields[name]
-        return CONFIG_ONLY not in field.metadata if self.built_in else _holds_no_text(field.annotation)
+        if self._built_in:
+            return CONFIG_ONLY not in self._fields[name].metadata
+        return not self._definition.model and _holds_no_text(self._fields[name].annotation)
 
     def describe(self, name: str, params: Mapping[str, Any]) -> RewardInfo:
-        definition = self.signature.definition
         with warnings.catch_warnings(action="ignore"):  # a default that is not JSON is left out
-            schema = self.signature.parameters.model_json_schema(schema_generator=_LenientSchema)
+            schema = self._signature.parameters.model_json_schema(schema_generator=_LenientSchema)
         parameters = schema.get("properties", {})
         defaults = {key: each["default"] for key, each in parameters.items() if "default" in each}
         for key, value in params.items():
@@ -83,12 +105,12 @@ class RewardType:
                 defaults.pop(key, None)
         return RewardInfo(
             name=name,
-            type=definition.name,
-            description=inspect.cleandoc(definition.target.__doc__ or ""),
+            type=self._definition.name,
+            description=inspect.cleandoc(self._definition.target.__doc__ or ""),
             parameters=parameters,
             defaults=_json.decode(_json.encode(defaults)),
-            group=definition.group,
-            deterministic=definition.deterministic,
+            group=self._definition.group,
+            deterministic=self._definition.deterministic,
         )
 
 

@@ -39,23 +39,32 @@ def serve(path: Path | None, host: str, port: int, allow_keyless: bool, child: b
 
 
 async def _run(service: Service, key: str | None, listener: socket.socket, parent: TextIO | None) -> None:
-    try:
-        await service.catalog.start()
-        # Callers keep a connection between training steps; closing it first would race their next request.
-        settings = uvicorn.Config(
-            create_app(service, key), log_level="warning", lifespan="off", timeout_keep_alive=75
-        )
-        listener.listen(settings.backlog)
+    # Callers keep a connection between training steps; closing it first would race their next request.
+    settings = uvicorn.Config(create_app(service, key), log_level="warning", lifespan="off", timeout_keep_alive=75)
+    server = uvicorn.Server(settings)
+    listener.listen(settings.backlog)
+
+    async def load() -> None:
+        try:
+            await service.start()
+        except ConfigError:
+            server.should_exit = server.force_exit = True
+            raise
+        # A large request makes many objects and no cycles; at Python's own pace, collecting doubles its cost.
+        gc.freeze()
+        gc.set_threshold(50_000)
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         logging.getLogger("rewardline").info("Serving rewards at %s", url)
         if parent:
             print(url, file=parent, flush=True)
-        # A large request makes many objects and no cycles; collecting as often as Python likes doubles its cost.
-        gc.freeze()
-        gc.set_threshold(50_000)
-        await uvicorn.Server(settings).serve([listener])
+
+    loading = asyncio.create_task(load())
+    try:
+        await server.serve([listener.dup()])
+        await loading
     finally:
+        loading.cancel()
         await service.catalog.close()
 
 

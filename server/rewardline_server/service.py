@@ -1,5 +1,6 @@
 """The one scoring path that every route uses."""
 
+import asyncio
 import time
 from pathlib import Path
 
@@ -16,7 +17,12 @@ class Service:
     def __init__(self, config: ServiceConfig, folder: Path) -> None:
         self.limits = config.limits
         self.catalog = Catalog(config, folder)
-        self.metrics = Metrics({name: kind.pool for name, kind in self.catalog.types.items()})
+        self.metrics = Metrics(self.catalog.pools)
+        self.ready = asyncio.Event()
+
+    async def start(self) -> None:
+        await self.catalog.start()
+        self.ready.set()
 
     async def score(self, request: ScoreRequest) -> ScoreResponse:
         """Raises `ConfigError` or `RequestError` for a request that cannot be served."""
@@ -31,6 +37,7 @@ class Service:
             message = f"the rewards have changed: their fingerprint is now {fingerprint}"
             raise FingerprintMismatch(message, 409, "fingerprint_mismatch", "fingerprint")
 
+        await self.ready.wait()
         started = time.perf_counter()
         results = await scoring.score(rewards, request.samples, request.context or {})
         self.metrics.record(rewards, results, time.perf_counter() - started)

@@ -6,6 +6,7 @@ from rewardline._errors import RewardlineError
 
 _MODULES = {
     "server": ("fastapi", "uvicorn", "math_verify", "prometheus_client"),
+    "models": ("torch", "transformers"),
     "train": ("torch", "transformers"),
     "vllm": ("vllm",),
 }

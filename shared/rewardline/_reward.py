@@ -27,6 +27,7 @@ class Definition:
     target: Callable[..., Any]
     batch: bool
     group: bool
+    model: bool
     deterministic: bool
 
 
@@ -35,11 +36,11 @@ REWARDS: Registry[Definition] = Registry("reward")
 
 @overload
 def reward(
-    target: F, /, *, name: str = ..., batch: bool = ..., group: bool = ..., deterministic: bool = ...
+    target: F, /, *, name: str = ..., batch: bool = ..., group: bool = ..., model: bool = ..., deterministic: bool = ...
 ) -> F: ...
 @overload
 def reward(
-    name: str = ..., *, batch: bool = ..., group: bool = ..., deterministic: bool = ...
+    name: str = ..., *, batch: bool = ..., group: bool = ..., model: bool = ..., deterministic: bool = ...
 ) -> Callable[[F], F]: ...
 def reward(
     target: Any = None,
@@ -48,6 +49,7 @@ def reward(
     name: str | None = None,
     batch: bool = False,
     group: bool = False,
+    model: bool = False,
     deterministic: bool = False,
 ) -> Any:
     """Register a function or class as a reward, and return it unchanged.
@@ -56,6 +58,7 @@ def reward(
         name: By default the target's own, in snake case and without a final `reward`.
         batch: It takes a list of samples, any subset of a request, and returns a list.
         group: It takes all the samples of one `group`, and returns a list.
+        model: It is a `torch.nn.Module` with a `prepare(sample)` method, to be run in batches.
         deterministic: The same sample always gets the same score.
     """
     if isinstance(target, str):
@@ -66,7 +69,7 @@ def reward(
         key = name or derive_name(getattr(named, "__name__", type(named).__name__), "reward")
         if key == "<lambda>":
             raise ConfigError("a lambda needs a name: reward(function, name=...)")
-        REWARDS.add(key, Definition(key, target, batch, group, deterministic))
+        REWARDS.add(key, Definition(key, target, batch, group, model, deterministic))
         return target
 
     return register if target is None else register(target)

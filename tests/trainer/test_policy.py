@@ -13,7 +13,7 @@ from rewardline_trainer._generation import Completion, Sampling
 from rewardline_trainer._generation.with_transformers import TransformersGenerator
 from rewardline_trainer._learner import Learner
 from rewardline_trainer._policy import Policy
-from rewardline_trainer._prefix_tree import Sharing, pack
+from rewardline_trainer._packing import Sharing, pack
 from rewardline_trainer._rollouts import Rollout
 from rewardline_trainer.losses import create_loss
 from tests.trainer import tiny

@@ -131,6 +131,6 @@ def test_prompts_get_one_start_token_and_long_ones_are_counted(tiny_model, tmp_p
     assert ([prompt.token_ids for prompt in prompts], too_long) == ([[1, 10, 2, 3, 11]] * 2, 1)
 
 
-@pytest.mark.parametrize("name", ["arithmetic.yaml", "gsm8k.yaml"])
+@pytest.mark.parametrize("name", ["arithmetic.yaml", "gsm8k.yaml", "sentiment.yaml"])
 def test_the_shipped_configs_load(name):
     assert 0 < load_config(TrainConfig, Path(__file__).parents[2] / "examples" / name).learning_rate < 1e-4

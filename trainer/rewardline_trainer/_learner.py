@@ -10,7 +10,7 @@ from rewardline import RewardlineError
 from rewardline_trainer._advantages import grpo
 from rewardline_trainer._config import TrainConfig
 from rewardline_trainer._policy import Policy
-from rewardline_trainer._prefix_tree import pack
+from rewardline_trainer._packing import pack
 from rewardline_trainer._rollouts import Metrics, Rollout
 from rewardline_trainer.losses import Loss, StepSize
 

@@ -10,7 +10,8 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import AutoModelForCausalLM
 
 from rewardline._errors import ConfigError
-from rewardline_trainer._prefix_tree import PrefixTree, Sharing, attention_bias
+from rewardline._prefix_tree import PrefixTree
+from rewardline_trainer._packing import Sharing, ancestors, attention_bias
 
 
 class Policy:
@@ -58,7 +59,7 @@ class Policy:
         inputs = {"input_ids": torch.tensor([tree.tokens], device=self.device)}
         if not tree.is_chain:
             inputs["position_ids"] = torch.tensor([tree.positions], device=self.device)
-            inputs["attention_mask"] = attention_bias(tree.ancestors(self.device), torch.float32)
+            inputs["attention_mask"] = attention_bias(ancestors(tree, self.device), torch.float32)
         logits: Tensor = self.model(**inputs, logits_to_keep=nodes, use_cache=False).logits.squeeze(0)
         return logits if len(logits) == len(nodes) else logits[nodes]  # a few models keep every position
 
@@ -113,4 +114,4 @@ def _pick_device(name: str) -> torch.device:
 def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported()
+    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())

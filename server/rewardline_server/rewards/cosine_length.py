@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from pydantic import PositiveInt
 
 from rewardline import Sample, Score, reward
+from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.rewards.math import Math
 from rewardline_server.rewards.reading import token_count
 
 
 @reward(deterministic=True)
 @dataclass
-class CosineLength:
+class CosineLength(BuiltIn):
     """`math`, shaped by length along a cosine (arXiv 2502.03373): right answers best short, wrong ones best long."""
 
     max_tokens: PositiveInt = 4096

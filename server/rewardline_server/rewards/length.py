@@ -4,17 +4,21 @@ from typing import Annotated
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from rewardline import Sample, Score, reward
+from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.rewards.reading import token_count
 
 
 @reward(deterministic=True)
 @dataclass
-class Length:
+class Length(BuiltIn):
     """DAPO's soft overlong penalty (arXiv 2503.14476): 0, then falling to -1 over the last `buffer` tokens."""
 
     max_tokens: PositiveInt = 20_480
     buffer: Annotated[NonNegativeInt | None, Field(description="By default a fifth of max_tokens.")] = None
-    lowest = -1.0
+
+    @property
+    def lowest(self) -> float:
+        return -1.0
 
     def __call__(self, sample: Sample) -> Score:
         tokens = token_count(sample)

@@ -20,6 +20,7 @@ from rewardline._reward import REWARDS
 from rewardline_server.calling import Instance, Signature, Verdict, clean_reason, read_verdicts
 from rewardline_server.fingerprint import code_digest
 from rewardline_server.plugins import BUILT_IN, describe
+from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.workers.messages import HEADER, Assignment, Call, Failure, Outcome, frame
 
 HEARTBEAT = 0.05
@@ -32,7 +33,8 @@ def main(assignment: Assignment, channel: socket.socket, lifeline: socket.socket
     except BaseException as error:
         channel.sendall(frame(Failure("unavailable", clean_reason(describe(error)))))
         return
-    _limit_memory(assignment.memory_mb)
+    if assignment.memory_mb:
+        _limit_memory(assignment.memory_mb)
     channel.sendall(frame(None))
     if assignment.is_async:
         asyncio.run(runner.serve_concurrently(channel))
@@ -43,14 +45,13 @@ def main(assignment: Assignment, channel: socket.socket, lifeline: socket.socket
 class Runner:
     def __init__(self, assignment: Assignment) -> None:
         source = assignment.source
-        self._built_in = source == BUILT_IN  # the fork server holds these as they were at start-up
-        if not self._built_in and code_digest(source) != assignment.code_digest:
+        # The fork server holds the built-ins as they were at start-up.
+        if source != BUILT_IN and code_digest(source) != assignment.code_digest:
             raise ConfigError(f"plug-in {source} was edited after start-up; restart the service to use it")
         source.load()
-        self._signature = Signature(REWARDS[assignment.name])
-        self._memory_mb = assignment.memory_mb
-        self._create = lru_cache(64)(lambda params: self._signature.create(json.loads(params)))
-        self._preloaded = {params: self._create(params) for params in assignment.preload}
+        self._assignment, self._signature = assignment, Signature(REWARDS[assignment.name])
+        self._create = lru_cache(64)(self._build)
+        self._preloaded = {params: self._build(params) for params in assignment.preload}
         self._blocked_seconds = 0.0
 
     def serve_in_order(self, channel: socket.socket) -> None:
@@ -72,11 +73,24 @@ class Runner:
                 for number, call in pickle.loads(await reader.readexactly(size)):
                     tasks.create_task(answer(number, call))
 
+    def _build(self, params: str) -> Instance:
+        assignment = self._assignment
+        instance = self._signature.create(json.loads(params) | ({"device": assignment.devices[0]} if assignment.devices else {}))
+        if isinstance(made := instance.function, BuiltIn):
+            if assignment.is_model and made.versions != assignment.versions:
+                raise ConfigError("the model's files were changed after start-up; restart the service to use them")
+            made.load()
+        elif assignment.is_model:
+            from rewardline_server.models.user_module import UserModule
+
+            return instance._replace(function=UserModule(made))
+        return instance
+
     def _instance(self, params: str) -> Instance:
         return self._preloaded.get(params) or self._create(params)
 
     def _run(self, call: Call) -> Outcome:
-        if self._built_in:
+        if self._assignment.is_verifier:
             # SIGPROF ends the process once it has used this much CPU time, even inside C code.
             signal.setitimer(signal.ITIMER_PROF, call.timeout)
         try:
@@ -93,7 +107,7 @@ class Runner:
         except BaseException as error:
             return self._failure(error)
         finally:
-            if self._built_in:
+            if self._assignment.is_verifier:
                 signal.setitimer(signal.ITIMER_PROF, 0)
 
     async def _run_async(self, call: Call) -> Outcome:
@@ -119,7 +133,7 @@ class Runner:
             return Failure("invalid", clean_reason(error) or "the task is invalid")
         if isinstance(error, MemoryError):
             error.__traceback__ = None  # its frames hold the memory
-            return Failure("memory", f"passed the memory limit of {self._memory_mb} MB")
+            return Failure("memory", f"passed the memory limit of {self._assignment.memory_mb} MB")
         return Failure("raised", clean_reason(describe(error)))
 
 
@@ -133,7 +147,7 @@ def _isolate(channel: socket.socket, lifeline: socket.socket) -> None:
     for end in (channel, lifeline):
         end.set_inheritable(False)
     # A forked child must not keep the channel open, or this worker's death would go unseen.
-    os.register_at_fork(after_in_child=lambda: channel.fileno() < 0 or os.close(channel.detach()))
+    os.register_at_fork(after_in_child=lambda: os.close(channel.detach()) if channel.fileno() >= 0 else None)
     if sys.platform == "linux":
         # The kernel kills the group when the service's end closes, whatever the worker is stuck in.
         fcntl.fcntl(lifeline, fcntl.F_SETOWN, -os.getpid())

@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from rewardline import Sample
 from rewardline_server.calling import Verdict
-from rewardline_server.plugins import Source
+from rewardline_server.plugins import BUILT_IN, Source
 
 HEADER = 8
 
@@ -19,9 +19,23 @@ class Assignment:
     source: Source
     code_digest: str
     is_async: bool
-    memory_mb: int
+    memory_mb: int | None
+    """`None` for a model, which fits its batches to the memory that there is."""
     preload: tuple[str, ...] = ()
     """Parameters, as JSON, of instances to build before any sample's clock runs."""
+    devices: tuple[str, ...] = ()
+    """One for each of a model's replicas. A worker is told only its own."""
+    versions: Any = None
+    """What a built-in model's files were at start-up."""
+
+    @property
+    def is_model(self) -> bool:
+        return self.memory_mb is None
+
+    @property
+    def is_verifier(self) -> bool:
+        """Its time limit counts CPU time, and passing a limit is the sample's own doing."""
+        return self.source == BUILT_IN and not self.is_model
 
 
 class Call(NamedTuple):

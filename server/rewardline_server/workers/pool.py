@@ -8,10 +8,10 @@ import signal
 import time
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rewardline_server.plugins import BUILT_IN
 from rewardline_server.workers.backlog import Backlog, Job, Ticket
 from rewardline_server.workers.messages import Assignment, Call, Failure, Outcome
 from rewardline_server.workers.process import WorkerProcess
@@ -22,14 +22,17 @@ CHUNK_SECONDS = 0.02
 """A sync worker is sent about this much work at a time: enough to hide the round trip."""
 MAX_IN_FLIGHT = 256
 TICK = 0.05
-LOAD_SECONDS = 600
+LOAD_SECONDS = 3600  # a model may have to be downloaded
 START_TRIES = 3
 
 
 class Worker:
-    def __init__(self, pool: "Pool", suspects: deque[list[Ticket]]) -> None:
+    def __init__(self, pool: "Pool", suspects: deque[list[Ticket]], replica: int) -> None:
+        self.replica = replica
         self.process = WorkerProcess(partial(pool.receive, self))
         self.ready = False
+        self.settled = asyncio.Event()
+        """It has become ready, or has ended."""
         self.in_flight: dict[int, Ticket] = {}
         self.suspects = suspects
         """Sets of calls that were in flight at a failure. Each set gets this worker to itself."""
@@ -68,11 +71,11 @@ class Pool:
         return await job.done
 
     async def start(self) -> Failure | None:
-        """Start one worker, and say why if it cannot load the reward."""
-        worker = self._spawn(deque())
-        while not worker.ready and worker in self._workers:  # noqa: ASYNC110
-            await asyncio.sleep(0.01)
-        return None if worker.ready else worker.failure
+        """Start one worker, or all of a model's replicas, and say why if one cannot load the reward."""
+        workers = [self._spawn(deque()) for _ in range(self._size if self.assignment.is_model else 1)]
+        for worker in workers:
+            await worker.settled.wait()
+        return next((worker.failure for worker in workers if not worker.ready), None)
 
     async def close(self) -> None:
         self._closed = True
@@ -85,6 +88,7 @@ class Pool:
             if refusal := messages[0]:
                 return worker.stop(refusal)
             worker.ready, self._failed_starts = True, 0
+            worker.settled.set()
             return self._dispatch()
         for number, outcome in messages:
             if isinstance(outcome, Failure) and (
@@ -124,7 +128,7 @@ class Pool:
     def _room(self, worker: Worker, share: int, ready: int) -> int:
         held = len(worker.in_flight)
         if self.assignment.is_async:
-            return MAX_IN_FLIGHT - held
+            return min(MAX_IN_FLIGHT - held, share if self.assignment.is_model and ready == self._size else MAX_IN_FLIGHT)
         chunk = max(1, min(MAX_IN_FLIGHT, int(CHUNK_SECONDS / self._seconds_per_call)))
         if not held:
             return min(chunk, share)
@@ -141,19 +145,22 @@ class Pool:
             worker.process.send([(number, ticket.call) for number, ticket in numbered.items()])
 
     def _spawn(self, suspects: deque[list[Ticket]]) -> Worker:
-        worker = Worker(self, suspects)
+        free = set(range(self._size)) - {worker.replica for worker in self._workers}
+        worker = Worker(self, suspects, min(free))
         self._workers[worker] = asyncio.create_task(self._supervise(worker))
         return worker
 
     async def _supervise(self, worker: Worker) -> None:
+        devices = self.assignment.devices[worker.replica : worker.replica + 1]
         watchdog = asyncio.create_task(self._watch(worker))
         try:
-            code = await worker.process.run(self.assignment)
+            code = await worker.process.run(replace(self.assignment, devices=devices))
             worker.failure = worker.failure or _read_exit(code, worker)
         except (OSError, EOFError) as error:
             worker.failure = Failure("died", f"a worker could not be started: {error}")
         watchdog.cancel()
         del self._workers[worker]
+        worker.settled.set()
         if self._closed:
             return
         log.warning("a worker of %r ended: %s", self.assignment.name, worker.failure.reason)
@@ -162,7 +169,7 @@ class Pool:
             self._reassign(worker, worker.failure)
         else:
             self._give_up_or_retry(worker, worker.failure)
-        if worker.suspects:
+        if worker.suspects or (worker.ready and self.assignment.is_model):  # a model is slow to load on demand
             self._spawn(worker.suspects)
         self._dispatch()
 
@@ -174,7 +181,7 @@ class Pool:
                 worker.stop(Failure("unavailable", f"the reward took more than {LOAD_SECONDS} s to load"))
             for ticket in self._running(worker):
                 timeout, elapsed = ticket.call.timeout, worker.clock - TICK - ticket.started
-                if self.assignment.source == BUILT_IN:
+                if self.assignment.is_verifier:
                     # Its limit counts CPU time. A worker this late is starved or stopped: no fault of the sample.
                     if elapsed > 60 + 20 * timeout:
                         worker.stop(Failure("died", "the worker made no progress"))

@@ -11,7 +11,8 @@ import torch
 from torch import Tensor
 from transformers import DynamicCache
 
-from rewardline_trainer._prefix_tree import PrefixTree, attention_bias
+from rewardline._prefix_tree import PrefixTree
+from rewardline_trainer._packing import ancestors, attention_bias
 
 
 class TreeDecoder:
@@ -27,7 +28,7 @@ class TreeDecoder:
             tree.add(prompts[index])
             ends[index] = tree.paths[-1][-1]
         last, positions = torch.tensor(ends, device=device), torch.tensor(tree.positions, device=device)
-        visible = tree.ancestors(device)
+        visible = ancestors(tree, device)
         self._visible, self._positions = visible[last], positions[last]
         return self._forward(torch.tensor(tree.tokens, device=device), positions, visible, keep=last)
 

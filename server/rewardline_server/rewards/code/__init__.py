@@ -3,10 +3,10 @@
 import asyncio
 import platform
 from collections import Counter
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal
@@ -14,9 +14,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from rewardline import ConfigError, InvalidTask, Sample, Score, reward
-from rewardline_server.rewards.code.sandbox_fusion import SandboxFusion
+from rewardline_server.rewards.code import sandbox_fusion
 from rewardline_server.rewards.code.suites import CallSuite, StdioSuite, read_suite, same_output
-from rewardline_server.rewards.markers import CONFIG_ONLY, LIMIT
+from rewardline_server.rewards.built_in import CONFIG_ONLY, LIMIT, BuiltIn
 from rewardline_server.rewards.reading import answer_blocks, last_fenced_block, structured_answer
 from rewardline_server.sandbox.launcher import Launcher, SandboxError
 from rewardline_server.sandbox.runs import SHOWN, Outcome, Runner
@@ -33,7 +33,7 @@ def _is_installed(package: str) -> str:
 
 @reward
 @dataclass
-class Code:
+class Code(BuiltIn):
     """1 if the program passes all the tests in `answer`; with `fraction`, the share that it passes."""
 
     fraction: bool = False
@@ -67,18 +67,18 @@ class Code:
             _launcher.cache_clear()
             return self._run(program, suite)
 
-    async def call_remote(self, sample: Sample) -> Score:
-        suite, program = read_suite(structured_answer(sample.answer)), self._program(sample)
+    async def call_remote(self, samples: Sequence[Sample], seconds: float) -> list[Score]:
+        suite, program = read_suite(structured_answer(samples[0].answer)), self._program(samples[0])
         if not isinstance(suite, StdioSuite):
             raise InvalidTask(f"tests for {self.language} must be inputs and outputs")
-        server = _server(self.sandbox_url)
-        runs = (server.run(program, self.language, stdin, self.time_limit, self.memory_mb) for stdin, _ in suite.cases)
+        run_on = partial(sandbox_fusion.run, self.sandbox_url or "", program, self.language)
+        runs = (run_on(stdin, self.time_limit, self.memory_mb) for stdin, _ in suite.cases)
         outcomes = []
         for run, (_, expected) in zip(await asyncio.gather(*runs, return_exceptions=True), suite.cases, strict=True):
             if isinstance(run, BaseException):
                 raise run
             outcomes.append(self._judge(run, expected))
-        return self._score(outcomes, len(suite))
+        return [self._score(outcomes, len(suite))]
 
     def _program(self, sample: Sample) -> str:
         text = sample.final_text
@@ -121,7 +121,6 @@ class Code:
 
 
 _launcher = cache(Launcher)
-_server = cache(SandboxFusion)
 
 
 @cache

@@ -9,6 +9,7 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field
 
 from rewardline import Sample, Score, reward
+from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.rewards.math import verl
 from rewardline_server.rewards.math.choices import read_options
 from rewardline_server.rewards.math.comparison import same_text
@@ -25,7 +26,7 @@ _ARITHMETIC = re.compile(
 
 @reward(deterministic=True)
 @dataclass
-class Math:
+class Math(BuiltIn):
     """1 if the final answer equals `answer`, as a teacher would judge it, and 0 otherwise."""
 
     forms: Annotated[

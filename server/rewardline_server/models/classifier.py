@@ -1,0 +1,54 @@
+"""A sequence classifier's logits for a sample, from a model hosted here or by vLLM."""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import TYPE_CHECKING, Any
+
+import transformers
+
+from rewardline import ConfigError
+from rewardline_server.endpoint import EndpointError, shared_endpoint, with_path
+from rewardline_server.models.batcher import Batcher, Encoded
+from rewardline_server.models.inputs import InputBuilder
+from rewardline_server.models.loading import choose_engine, load_model
+
+if TYPE_CHECKING:
+    from rewardline_server.rewards.reward_model import RewardModel
+
+VLLM_CONCURRENCY = 256
+
+
+class Classifier:
+    def __init__(self, settings: "RewardModel") -> None:
+        name, source = settings.model, settings.source
+        self.inputs = InputBuilder.create(name, settings.input, settings.max_length, settings.truncation, **source)
+        labels = transformers.AutoConfig.from_pretrained(name, **source).id2label
+        self.labels: list[str] = [labels[at] for at in range(len(labels))]
+        self.run: Batcher | _OnVllm
+        if settings.url:
+            if self.inputs.form == "pair":
+                raise ConfigError("vLLM's /classify takes no text pairs; host this model here", "backend")
+            self.run = _OnVllm(settings.url, settings.api_key_env, settings.timeout)
+        else:
+            kind = transformers.AutoModelForSequenceClassification
+            model = load_model(kind, name, str(settings.device), settings.dtype, **source)
+            model.config.use_cache = False
+            engine = choose_engine(model, lambda **inputs: model(**inputs).logits, settings.batch_tokens, settings.share_prefixes)
+            self.run = Batcher(engine)
+
+
+class _OnVllm:
+    """Sends token ids, so that the input is the one a hosted model would get. vLLM does the batching."""
+
+    def __init__(self, url: str, key_variable: str | None, seconds: float) -> None:
+        self._server = shared_endpoint(with_path(url, "/classify"), key_variable, VLLM_CONCURRENCY, None)
+        self._seconds, self._encoder = seconds, ThreadPoolExecutor(1, "encode")
+
+    async def __call__(self, encode: Callable[[], Encoded]) -> tuple[Any, Encoded]:
+        encoded = await asyncio.wrap_future(self._encoder.submit(encode))
+        answer = await self._server.post({"input": encoded.fields["input_ids"], "use_activation": False}, self._seconds)
+        try:
+            return [float(logit) for logit in answer["data"][0]["probs"]], encoded
+        except (LookupError, TypeError, ValueError):
+            raise EndpointError("the answer is not that of vLLM's /classify") from None

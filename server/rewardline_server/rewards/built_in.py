@@ -1,0 +1,54 @@
+"""What a built-in reward may tell the service about itself, beyond what a plug-in can."""
+
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any, ClassVar
+
+from rewardline import Sample, Score
+
+
+class Marker(Enum):
+    """Annotates a parameter. Unmarked, a request may set it freely."""
+
+    CONFIG_ONLY = "only the config may set it"
+    LIMIT = "a request may lower it"
+
+
+CONFIG_ONLY, LIMIT = Marker.CONFIG_ONLY, Marker.LIMIT
+
+
+class BuiltIn:
+    """The defaults, which also hold for a built-in that is a function."""
+
+    timeout: ClassVar[float] = 5.0
+
+    @property
+    def lowest(self) -> float:
+        """The score of a completion that passes a time or memory limit."""
+        return 0.0
+
+    @property
+    def versions(self) -> Any:
+        """What decides scores besides the code and the parameters, for the fingerprint."""
+        return None
+
+    @property
+    def pinned(self) -> dict[str, Any]:
+        """Parameters fixed at start-up, so that a replacement worker loads the same thing."""
+        return {}
+
+    @property
+    def is_remote(self) -> bool:
+        """It only waits on another server, in `call_remote`, and so runs on the event loop."""
+        return False
+
+    @property
+    def needs_group(self) -> bool:
+        return False
+
+    def load(self) -> None:
+        """Slow set-up, done in a worker before it takes samples."""
+
+    async def call_remote(self, samples: Sequence[Sample], seconds: float) -> Sequence[Score | Exception]:
+        """Score one sample, or with `needs_group` one group."""
+        raise NotImplementedError

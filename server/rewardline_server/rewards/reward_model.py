@@ -1,0 +1,61 @@
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+
+from pydantic import Field, NonNegativeInt
+
+from rewardline import ConfigError, Sample, Score, reward
+from rewardline._registry import unknown
+from rewardline_server.rewards.built_in import CONFIG_ONLY
+from rewardline_server.rewards.hosted_model import HostedModel
+
+if TYPE_CHECKING:
+    from rewardline_server.models.classifier import Classifier
+
+
+@reward(model=True, deterministic=True)
+@dataclass
+class RewardModel(HostedModel):
+    """A logit of a Hugging Face sequence classifier or scalar-head model."""
+
+    label: Annotated[NonNegativeInt | str | None, Field(description="By default the only one, or the second of two.")] = None
+    activation: Literal["none", "sigmoid", "softmax"] = "none"
+    scope: Annotated[Literal["whole", "final"], Field(description="The whole turn, or what follows the reasoning.")] = "whole"
+    input: Annotated[Literal["auto", "chat", "pair", "text", "completion"], CONFIG_ONLY] = "auto"
+    truncation: Annotated[Literal["auto", "left", "right", "error"], CONFIG_ONLY] = "auto"
+    share_prefixes: Annotated[bool, CONFIG_ONLY] = True
+    backend: Annotated[Literal["transformers", "vllm"], CONFIG_ONLY] = "transformers"
+    url: Annotated[str | None, Field(pattern="^https?://"), CONFIG_ONLY] = None
+    api_key_env: Annotated[str | None, CONFIG_ONLY] = None
+
+    _classifier: ClassVar["Classifier"]
+    """A worker hosts one model, whichever label each instance reads."""
+
+    def __post_init__(self) -> None:
+        if (self.backend == "vllm") != bool(self.url):
+            raise ConfigError("`backend: vllm` and `url` go together", "url")
+
+    def load(self) -> None:
+        from rewardline_server.models.classifier import Classifier
+
+        if not hasattr(RewardModel, "_classifier"):
+            RewardModel._classifier = Classifier(self)
+        labels = self._classifier.labels
+        if self.label is None and len(labels) > 2:
+            raise ConfigError(f"the model has several labels; choose one of {', '.join(labels[:20])}", "label")
+        if not (self.label is None or self.label in labels or self.label in range(len(labels))):
+            raise ConfigError(unknown("label", str(self.label), labels), "label")
+        if self.activation == "softmax" and len(labels) == 1:
+            raise ConfigError("the softmax of a single logit is always 1; use sigmoid", "activation")
+        self._index = labels.index(self.label) if isinstance(self.label, str) else -1 if self.label is None else self.label
+
+    async def __call__(self, sample: Sample) -> Score:
+        classifier = self._classifier
+        logits, encoded = await classifier.run(lambda: classifier.inputs.from_sample(sample, self.scope))
+        value = logits[self._index]
+        if self.activation != "none":
+            rivals = logits if self.activation == "softmax" else [value, 0.0]
+            value = math.exp(value - max(rivals)) / sum(math.exp(each - max(rivals)) for each in rivals)
+        reading = "logit" if self.activation == "none" else "probability"
+        cut = f", with {encoded.details['truncated']} tokens cut" if encoded.details["truncated"] else ""
+        return Score(value, f"the {reading} of {classifier.labels[self._index]}{cut}", encoded.details)

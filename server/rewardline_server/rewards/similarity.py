@@ -1,0 +1,28 @@
+import asyncio
+import operator
+from dataclasses import dataclass
+from typing import Annotated
+
+from rewardline import Sample, Score, reward
+from rewardline_server.rewards.built_in import CONFIG_ONLY
+from rewardline_server.rewards.hosted_model import HostedModel
+from rewardline_server.rewards.reading import given_answer, gold_answers
+
+
+@reward(model=True, deterministic=True)
+@dataclass
+class Similarity(HostedModel):
+    """The cosine similarity of the final text's embedding to that of `answer`."""
+
+    model: Annotated[str, CONFIG_ONLY] = "sentence-transformers/all-MiniLM-L6-v2"
+
+    def load(self) -> None:
+        from rewardline_server.models.embedder import Embedder
+
+        self._embed = Embedder(self)
+
+    async def __call__(self, sample: Sample) -> Score:
+        golds, given = gold_answers(sample.answer), given_answer(sample)
+        (vector, encoded), *others = await asyncio.gather(*map(self._embed, [given, *golds]))
+        cosine = max(sum(map(operator.mul, vector, other)) for other, _ in others)
+        return Score(min(cosine, 1.0), "cosine similarity", encoded.details)

@@ -29,8 +29,12 @@ def report_verdicts(client: Client, folder: Path) -> None:
             for rival in rivals:
                 rival.kill()
                 rival.wait()
-        misses = [(row, each) for row, each in zip(rows, idle.results, strict=True) if each.score != row["passed"]]
-        print(f"{name}: {len(rows) - len(misses)} of {len(rows)} match; the same when busy: {idle.scores == busy.scores}")
+        misses = [
+            (row, each) for row, each in zip(rows, idle.results, strict=True) if each.score != row["passed"]
+        ]
+        print(
+            f"{name}: {len(rows) - len(misses)} of {len(rows)} match; the same when busy: {idle.scores == busy.scores}"
+        )
         for row, result in misses:
             print("   ", row["id"], result.components["code"].reason, result.components["code"].details)
 
@@ -38,7 +42,12 @@ def report_verdicts(client: Client, folder: Path) -> None:
 def harness(rows: list[Row]) -> list[bool]:
     def check(row: Row) -> bool:
         answer = row["answer"]
-        problem = {"task_id": row["id"], "prompt": "", "test": answer["tests"], "entry_point": answer["entry_point"]}
+        problem = {
+            "task_id": row["id"],
+            "prompt": "",
+            "test": answer["tests"],
+            "entry_point": answer["entry_point"],
+        }
         return check_correctness(problem, row["completion"], timeout=5.0)["passed"]
 
     with ThreadPoolExecutor(CORES) as threads:
@@ -48,7 +57,10 @@ def harness(rows: list[Row]) -> list[bool]:
 def report_speed(client: Client, rows: list[Row]) -> None:
     ours, theirs = [], []
     for _ in range(5):
-        for timings, run in ((ours, lambda: client.score(samples(rows), ["code"]).scores), (theirs, lambda: harness(rows))):
+        for timings, run in (
+            (ours, lambda: client.score(samples(rows), ["code"]).scores),
+            (theirs, lambda: harness(rows)),
+        ):
             started = time.perf_counter()
             assert all(run())
             timings.append(len(rows) / (time.perf_counter() - started))

@@ -43,4 +43,6 @@ for name, answer in ANSWERS.items():
                 seconds.append(time.process_time() - started)
             timings.append((seconds[1], seconds[1] / max(seconds[0], 0.002), frame % unit))
     slowest, steepest = max(timings), max(timings, key=lambda timing: timing[1])
-    print(f"{name}: at most {slowest[0]:.2f} s ({slowest[2]!r}) and a ratio of {steepest[1]:.0f} ({steepest[2]!r})")
+    print(
+        f"{name}: at most {slowest[0]:.2f} s ({slowest[2]!r}) and a ratio of {steepest[1]:.0f} ({steepest[2]!r})"
+    )

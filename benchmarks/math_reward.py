@@ -39,7 +39,9 @@ def theirs(warm_up: list[Row], rows: list[Row]) -> tuple[list[bool], float]:
 def main() -> None:
     folder = data_folder(__doc__)
     rows = read(folder / "math_verdicts.jsonl")
-    math500 = [{"completion": row["solution"], "answer": row["answer"]} for row in read(folder / "math500.jsonl")]
+    math500 = [
+        {"completion": row["solution"], "answer": row["answer"]} for row in read(folder / "math500.jsonl")
+    ]
     real = [row for row in rows if row["source"] != "hardverify_math"]
     for name, part in (("real outputs", real), ("whole file", rows)):
         runs = [(ours(math500, part), theirs(math500, part)) for _ in range(REPEATS)]
@@ -49,9 +51,15 @@ def main() -> None:
     for source in [*dict.fromkeys(row["source"] for row in rows), None]:
         figures = []
         for verdicts, _ in runs[0]:
-            pairs = [(v, row["correct"]) for v, row in zip(verdicts, rows, strict=True) if source in (None, row["source"])]
+            pairs = [
+                (v, row["correct"])
+                for v, row in zip(verdicts, rows, strict=True)
+                if source in (None, row["source"])
+            ]
             agreement = statistics.fmean(verdict == label for verdict, label in pairs)
-            figures.append(f"{agreement:.2%}, {sum(verdict > label for verdict, label in pairs)} false accepts")
+            figures.append(
+                f"{agreement:.2%}, {sum(verdict > label for verdict, label in pairs)} false accepts"
+            )
         print(f"{source or 'all'}: {figures[0]}; math-verify {figures[1]}")
 
     print(f"math500: {sum(ours([], math500)[0])} of {len(math500)} solutions score 1")

@@ -60,7 +60,10 @@ async def singly(url: str, samples: list[Row]) -> list[float]:
 
 def peak_flops() -> float:
     a, best = torch.randn(2048, 2048), 0.0
-    for multiply in (torch.mm, lambda x, y: torch.ops.mkldnn._linear_pointwise(x, y, None, "none", [], "")) * 5:
+    for multiply in (
+        torch.mm,
+        lambda x, y: torch.ops.mkldnn._linear_pointwise(x, y, None, "none", [], ""),
+    ) * 5:
         started = time.perf_counter()
         multiply(a, a)
         best = max(best, 2 * 2048**3 / (time.perf_counter() - started))
@@ -73,7 +76,9 @@ def compare(name: str, samples: list[Row], folder: Path, options: argparse.Names
     model = AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32)
     chat = bool(tokenizer.chat_template)
     turns = ([*each["prompt"], {"role": "assistant", "content": each["completion"]}] for each in samples)
-    texts = [tokenizer.apply_chat_template(each, tokenize=False) if chat else each[-1]["content"] for each in turns]
+    texts = [
+        tokenizer.apply_chat_template(each, tokenize=False) if chat else each[-1]["content"] for each in turns
+    ]
     settings = {"padding": True, "truncation": True, "add_special_tokens": not chat, "return_tensors": "pt"}
 
     def in_batches(size: int) -> list[float]:
@@ -97,18 +102,29 @@ def compare(name: str, samples: list[Row], folder: Path, options: argparse.Names
     )
     with hosting(folder, model=name, dtype="bfloat16") as url:
         gaps = (torch.tensor(Client(url).score(samples[:16]).scores) - expected[:16]).abs()
-        print(f"  bf16: mean gap {gaps.mean():.3f}, largest {gaps.max():.3f}; the scores' spread is {expected.std():.2f}")
+        print(
+            f"  bf16: mean gap {gaps.mean():.3f}, largest {gaps.max():.3f}; the scores' spread is {expected.std():.2f}"
+        )
     if chat and options.vllm_url:
         with hosting(folder, model=name, backend="vllm", url=options.vllm_url) as url:
             theirs, scores = timed(lambda: Client(url).score(samples).scores)
-        print(f"  vLLM's /classify: {theirs:.1f} samples/s, largest gap {(scores - expected).abs().max():.1e}")
+        print(
+            f"  vLLM's /classify: {theirs:.1f} samples/s, largest gap {(scores - expected).abs().max():.1e}"
+        )
 
 
 def compare_sharing(name: str, folder: Path) -> None:
-    draw, words = random.Random(0), " the of and to in is it that was for on are with as they be at one".split(" ")[1:]
+    draw, words = (
+        random.Random(0),
+        " the of and to in is it that was for on are with as they be at one".split(" ")[1:],
+    )
     # The chat template adds 30 tokens to the prompt and 2 to the completion.
     prompts = [" ".join(draw.choices(words, k=226)) for _ in range(3)]
-    samples = [{"prompt": each, "completion": " ".join(draw.choices(words, k=126))} for each in prompts for _ in range(8)]
+    samples = [
+        {"prompt": each, "completion": " ".join(draw.choices(words, k=126))}
+        for each in prompts
+        for _ in range(8)
+    ]
     speeds = []
     for share in (True, False):
         with hosting(folder, model=name, dtype="float32", share_prefixes=share) as url:
@@ -125,7 +141,9 @@ def main() -> None:
     parser.add_argument("--vllm-url")
     options = parser.parse_args()
     rows = read(options.data / "preferences.jsonl")
-    samples = [{"prompt": row["prompt"], "completion": row[side]} for row in rows for side in ("chosen", "rejected")]
+    samples = [
+        {"prompt": row["prompt"], "completion": row[side]} for row in rows for side in ("chosen", "rejected")
+    ]
     random.Random(0).shuffle(samples)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

@@ -22,7 +22,11 @@ def test_the_table_of_rewards(service):
 
 
 def test_the_composition_example(tmp_path):
-    sample = {"completion": "<think>a</think><answer>1/2</answer>", "answer": "0.5", "info": {"data_source": "gsm8k"}}
+    sample = {
+        "completion": "<think>a</think><answer>1/2</answer>",
+        "answer": "0.5",
+        "info": {"data_source": "gsm8k"},
+    }
     with serve(tmp_path, re.search(r"## Composition.*?```yaml(.*?)```", REWARDS, re.DOTALL)[1]) as service:
         assert service.scores("total", sample) == [1]
 
@@ -30,4 +34,6 @@ def test_the_composition_example(tmp_path):
 def test_the_example_service(tmp_path):
     config = (ROOT / "examples/service.yaml").read_text().replace("my_rewards", f"{ROOT}/examples/my_rewards")
     with serve(tmp_path, config) as service:
-        assert service.scores(["math", "short", "ends_with_period"], {"completion": "4.", "answer": 4}) == [pytest.approx(2.1)]
+        assert service.scores(["math", "short", "ends_with_period"], {"completion": "4.", "answer": 4}) == [
+            pytest.approx(2.1)
+        ]

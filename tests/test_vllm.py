@@ -54,7 +54,13 @@ def vllm_serve(model, *arguments):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     url = f"http://127.0.0.1:{port}"
-    flags = ["--host=127.0.0.1", f"--port={port}", "--enforce-eager", "--dtype=float32", "--max-model-len=512"]
+    flags = [
+        "--host=127.0.0.1",
+        f"--port={port}",
+        "--enforce-eager",
+        "--dtype=float32",
+        "--max-model-len=512",
+    ]
 
     def is_up():
         assert process.poll() is None
@@ -80,13 +86,17 @@ def test_a_reward_model_on_vllm(tmp_path):
 
 
 def test_a_judge_on_vllm(tmp_path):
-    samples = [{"prompt": "What is 7+5?", "completion": text, "group": 0} for text in ("It is 12.", "Bananas.")]
+    samples = [
+        {"prompt": "What is 7+5?", "completion": text, "group": 0} for text in ("It is 12.", "Bananas.")
+    ]
     with vllm_serve(MODEL) as url:
         config = f"rewards: {{judge: {{url: '{url}/v1', model: {MODEL}, structured: true, max_tokens: 40}}}}"
         with serve(tmp_path, config) as service:
             rated = service.components("judge", *samples)
             compared = service.scores({"type": "judge", "pairwise": True}, *samples)
-            (cut_off,) = service.components({"type": "judge", "structured": False, "max_tokens": 2}, samples[0])
+            (cut_off,) = service.components(
+                {"type": "judge", "structured": False, "max_tokens": 2}, samples[0]
+            )
     assert [each["status"] for each in rated] == ["ok", "ok"], rated
     assert all(0 <= each["score"] <= 10 and each["details"]["tokens"]["prompt"] > 50 for each in rated)
     assert sum(compared) == 1

@@ -81,7 +81,9 @@ class Signature:
         )
         self._takes_columns = "completions" in self._inputs or self._inputs[0] == "prompts"
         self.takes_many = self._takes_columns or definition.batch or definition.group
-        self.is_async = definition.model or any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+        self.is_async = definition.model or any(
+            map(inspect.iscoroutinefunction, (function, type(function).__call__))
+        )
 
         if self._is_class:
             parameters = named_parameters(target)

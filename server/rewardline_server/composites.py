@@ -1,6 +1,6 @@
 """Rewards made of other rewards. Each shows its parts in its own `components`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
@@ -15,13 +15,12 @@ Parts = Sequence[Reward]
 
 class Composite(Section):
     rewards: Annotated[list[RewardSpec], Field(min_length=1, max_length=256)]
-    reduce: ClassVar[Callable[[list[float]], float]] = sum
 
     async def score(self, parts: Parts, samples: Sequence[Sample], context: dict[str, Any]) -> list[Verdict]:
         return [self._verdict(parts, each) for each in await score_each(parts, samples, context)]
 
     def _total(self, scores: list[float]) -> float:
-        return type(self).reduce(scores)
+        return sum(scores)
 
     def _verdict(self, counted: Parts, components: dict[str, Component]) -> Verdict:
         status, total = combine(counted, components, self._total)
@@ -42,13 +41,15 @@ class Sum(Composite):
 class Min(Composite):
     """The lowest of its parts' weighted scores."""
 
-    reduce = min
+    def _total(self, scores: list[float]) -> float:
+        return min(scores)
 
 
 class Max(Composite):
     """The highest of its parts' weighted scores."""
 
-    reduce = max
+    def _total(self, scores: list[float]) -> float:
+        return max(scores)
 
 
 class Scale(Composite):

@@ -22,7 +22,9 @@ class EndpointError(RewardlineError):
 
 
 class Endpoint:
-    def __init__(self, url: str, key_variable: str | None, concurrency: int, per_minute: float | None) -> None:
+    def __init__(
+        self, url: str, key_variable: str | None, concurrency: int, per_minute: float | None
+    ) -> None:
         self._key = os.environ.get(key_variable, "").strip() if key_variable else ""
         if key_variable and not self._key:
             raise ConfigError(f"the environment variable {key_variable} is not set", "api_key_env")
@@ -44,14 +46,20 @@ class Endpoint:
                     async with asyncio.timeout(seconds):
                         response = await self._http.post(self._url, json=body)
                 except (httpx.HTTPError, TimeoutError) as error:
-                    cause = f"no answer in {seconds:g} s" if isinstance(error, TimeoutError) else type(error).__name__
+                    cause = (
+                        f"no answer in {seconds:g} s"
+                        if isinstance(error, TimeoutError)
+                        else type(error).__name__
+                    )
                 else:
                     if response.is_success:
                         return self._read(response)
                     text = response.text.replace(self._key, "…") if self._key else response.text
                     cause = f"HTTP {response.status_code}: {text[:200]}"
                     asked = _retry_after(response)
-                    if asked > LONGEST_WAIT or not (response.is_server_error or response.status_code in (408, 429)):
+                    if asked > LONGEST_WAIT or not (
+                        response.is_server_error or response.status_code in (408, 429)
+                    ):
                         break
                     self._next_start = max(self._next_start, time.monotonic() + asked)  # for every caller
                 if attempt + 1 < TRIES:

@@ -34,7 +34,14 @@ def code_digest(source: Source) -> str:
     """Covers a source, the local modules it imports, and the versions of the installed ones."""
     file = source.locate()
     if source == BUILT_IN:
-        files = {*(each for part in ("rewards", "sandbox", "models") for each in file.parent.with_name(part).rglob("*.py")), Path(rewardline.__file__).with_name("_schema.py")}
+        files = {
+            *(
+                each
+                for part in ("rewards", "sandbox", "models")
+                for each in file.parent.with_name(part).rglob("*.py")
+            ),
+            Path(rewardline.__file__).with_name("_schema.py"),
+        }
         libraries = set(VERDICT_LIBRARIES)
     else:
         files, libraries = _dependencies(

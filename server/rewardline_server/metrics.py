@@ -42,7 +42,9 @@ class Metrics(Collector):
             "rewardline_worker_restarts", "Workers lost or killed", labels=["reward"]
         )
         for name in dict.fromkeys(pool.assignment.name for pool in self._pools):
-            restarts.add_metric([name], sum(pool.restarts for pool in self._pools if pool.assignment.name == name))
+            restarts.add_metric(
+                [name], sum(pool.restarts for pool in self._pools if pool.assignment.name == name)
+            )
         yield from (components, restarts)
 
     def render(self) -> bytes:

@@ -35,4 +35,6 @@ class Remote:
 def _verdict(outcome: Score | Exception) -> Verdict:
     if isinstance(outcome, Score):
         return read_verdicts(outcome, 1, takes_many=False)[0]
-    return Verdict("invalid" if isinstance(outcome, InvalidTask) else "error", None, clean_reason(describe(outcome)))
+    return Verdict(
+        "invalid" if isinstance(outcome, InvalidTask) else "error", None, clean_reason(describe(outcome))
+    )

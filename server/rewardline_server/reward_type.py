@@ -30,14 +30,20 @@ PLUGIN_MODEL_SECONDS = 600.0
 
 class RewardType:
     def __init__(self, definition: Definition, source: Source, config: ServiceConfig) -> None:
-        self._definition, self._signature, self._built_in = definition, Signature(definition), source == BUILT_IN
+        self._definition, self._signature, self._built_in = (
+            definition,
+            Signature(definition),
+            source == BUILT_IN,
+        )
         self._fields = {str(field.alias): field for field in self._signature.parameters.model_fields.values()}
         if self._built_in:
             self.timeout: float = getattr(definition.target, "timeout", BuiltIn.timeout)
         else:
             self.timeout = PLUGIN_MODEL_SECONDS if definition.model else PLUGIN_SECONDS
         memory_mb = None if definition.model else config.limits.memory_mb
-        self._assignment = Assignment(definition.name, source, code_digest(source), self._signature.is_async, memory_mb)
+        self._assignment = Assignment(
+            definition.name, source, code_digest(source), self._signature.is_async, memory_mb
+        )
         self.pools = {} if definition.model else {"": Pool(self._assignment, config.workers)}
         """One for the type, or one for each model that the config sets up."""
 
@@ -53,7 +59,9 @@ class RewardType:
         if traits.is_remote:
             scorer = Remote(traits, spec.timeout)
         else:
-            pool = self._model_pool(spec.params, trusted, traits) if self._definition.model else self.pools[""]
+            pool = (
+                self._model_pool(spec.params, trusted, traits) if self._definition.model else self.pools[""]
+            )
             params = spec.params | traits.pinned
             if trusted:
                 instances = dict.fromkeys((*pool.assignment.preload, json.dumps(params, sort_keys=True)))
@@ -63,7 +71,9 @@ class RewardType:
         return Reward(name, spec, scorer, identity, self._definition.group or traits.needs_group)
 
     def _model_pool(self, params: dict[str, Any], trusted: bool, traits: BuiltIn) -> Pool:
-        key = json.dumps({name: value for name, value in params.items() if not self._is_open(name)}, sort_keys=True)
+        key = json.dumps(
+            {name: value for name, value in params.items() if not self._is_open(name)}, sort_keys=True
+        )
         if key not in self.pools:
             if not trusted:
                 raise ConfigError("a model must be set up in the service's config, under `rewards`", "type")

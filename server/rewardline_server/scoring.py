@@ -31,7 +31,12 @@ class Reward:
             await self.scorer([each for each in prepared if not isinstance(each, Verdict)], context)
         )
         verdicts = (each if isinstance(each, Verdict) else next(scored) for each in prepared)
-        weight = self.spec.weight
+        weight, on_error = self.spec.weight, self.spec.on_error
+        if not isinstance(on_error, str):  # callers that read components must see what the total counted
+            verdicts = (
+                v._replace(details={**v.details, "on_error": on_error}) if v.status == "error" else v
+                for v in verdicts
+            )
         return [
             Component(
                 score=score, weight=weight, status=status, reason=reason, details=details, components=parts

@@ -1,5 +1,6 @@
 """`rewardline serve`: the process around the app."""
 
+import asyncio
 import gc
 import logging
 import os
@@ -40,7 +41,9 @@ def serve(path: Path | None, host: str, port: int, allow_keyless: bool, child: b
 
 async def _run(service: Service, key: str | None, listener: socket.socket, parent: TextIO | None) -> None:
     # Callers keep a connection between training steps; closing it first would race their next request.
-    settings = uvicorn.Config(create_app(service, key), log_level="warning", lifespan="off", timeout_keep_alive=75)
+    settings = uvicorn.Config(
+        create_app(service, key), log_level="warning", lifespan="off", timeout_keep_alive=75
+    )
     server = uvicorn.Server(settings)
     listener.listen(settings.backlog)
 

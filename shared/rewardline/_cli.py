@@ -75,6 +75,15 @@ def train(
     import_module("rewardline_trainer._launch").launch(config, overrides or [], resume, allow_changed_reward)
 
 
+@app.command("list")
+def list_algorithms(
+    plugins: Annotated[list[Path] | None, typer.Argument(help="Files that register more.")] = None,
+) -> None:
+    """List the losses, advantage estimators and presets, with their defaults."""
+    require("train")
+    import_module("rewardline_trainer._listing").show(plugins or [])
+
+
 def main() -> None:
     try:
         app(prog_name="rewardline")

@@ -36,7 +36,14 @@ REWARDS: Registry[Definition] = Registry("reward")
 
 @overload
 def reward(
-    target: F, /, *, name: str = ..., batch: bool = ..., group: bool = ..., model: bool = ..., deterministic: bool = ...
+    target: F,
+    /,
+    *,
+    name: str = ...,
+    batch: bool = ...,
+    group: bool = ...,
+    model: bool = ...,
+    deterministic: bool = ...,
 ) -> F: ...
 @overload
 def reward(

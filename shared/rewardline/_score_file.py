@@ -14,9 +14,9 @@ from rich.table import Table
 from rewardline._client import Client
 from rewardline._errors import DataError
 from rewardline._files import read_samples
+from rewardline._json import encode
 from rewardline._protocol import RewardLike
 from rewardline._schema import Component, Result, Sample
-from rewardline._json import encode
 
 FORMAT_VERSION = 1
 WINDOW = 4096

@@ -31,7 +31,9 @@ def verdicts(program, answer, **params):
         CALLS,
         {"tests": ASSERTS, "setup": ""},
         {"tests": "def test_it():\n    assert triple(2) == 6"},
-        {"tests": "import unittest\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(triple(2), 6)"},
+        {
+            "tests": "import unittest\nclass T(unittest.TestCase):\n    def test(self): self.assertEqual(triple(2), 6)"
+        },
         CHECK | {"setup": "def triple(n):\n    pass"},
         CHECK | {"tests": CHECK["tests"] + "assert callable(triple) and triple(0) == 0"},
         {"inputs": [[2]], "outputs": [[6]], "fn_name": "triple"},
@@ -82,7 +84,9 @@ def test_programs_read_and_write_as_they_would_anywhere(program):
 
 def test_output_is_compared_by_tokens_with_an_optional_tolerance():
     answer = {"inputs": [""], "outputs": ["1000000 0.5"]}
-    assert [grade(f"print({text!r})", answer).value for text in ("1000000\n 0.5 ", "1000000 0.5 1", "1000000")] == [1, 0, 0]
+    assert [
+        grade(f"print({text!r})", answer).value for text in ("1000000\n 0.5 ", "1000000 0.5 1", "1000000")
+    ] == [1, 0, 0]
     outputs = ("1000000 0.5000001", "1000001 0.5", "1000000 nan")
     assert [grade(f"print({text!r})", answer, float_tolerance=1e-5).value for text in outputs] == [1, 0, 0]
     assert grade("print(42); raise SystemExit(3)", STDIO).value == 0
@@ -106,7 +110,11 @@ def test_each_test_gets_its_own_verdict():
     asserts = [f"assert f({mood!r}) == 'ok'" for mood in moods]
     stdio = [{"input": mood, "output": "ok"} for mood in moods]
     assert verdicts(MOODY, asserts, fraction=True, time_limit=0.3) == expected
-    assert verdicts(MOODY + "print(f(input()) or '')", stdio, fraction=True, time_limit=0.3) == [*expected[:6], "wrong", "passed"]
+    assert verdicts(MOODY + "print(f(input()) or '')", stdio, fraction=True, time_limit=0.3) == [
+        *expected[:6],
+        "wrong",
+        "passed",
+    ]
     assert grade(MOODY, asserts, fraction=True, time_limit=0.3).value == 0.25
     assert verdicts(MOODY, asserts, time_limit=0.3)[3:5] == ["time", "not run"]
 
@@ -119,12 +127,24 @@ def test_each_test_gets_its_own_verdict():
         ("def f(n): yield from range(n)", "assert list(f(3)) == [0, 1, 2] and 1 in f(2)"),
         ("f = lambda g, **k: g(k['x'])", "assert f(lambda x: x + 1, x=1) == 2"),
         ("import re\nf = lambda s: re.match('a+', s)", "assert f('aab').group() == 'aa' and not f('b')"),
-        ("from collections import *\nf = lambda: (Counter('aab'), {1: 2}.keys())", "assert f() == ({'a': 2, 'b': 1}, {1})"),
+        (
+            "from collections import *\nf = lambda: (Counter('aab'), {1: 2}.keys())",
+            "assert f() == ({'a': 2, 'b': 1}, {1})",
+        ),
         ("from fractions import Fraction\nf = lambda: Fraction(1, 2)", "assert f() == 0.5"),
-        ("import numpy\nf = lambda: numpy.arange(3)", "assert np.array_equal(f(), [0, 1, 2]) and f()[1] == 1"),
+        (
+            "import numpy\nf = lambda: numpy.arange(3)",
+            "assert np.array_equal(f(), [0, 1, 2]) and f()[1] == 1",
+        ),
         ("f = lambda: 2 ** 0.5", "assert math.isclose(f() ** 2, 2)"),
-        ("class E(KeyError): pass\ndef f(): raise E(1)", "try: f()\nexcept E as e: assert isinstance(e, KeyError)\nelse: 1 / 0"),
-        ("class S:\n    def add(s, x): s.x = x", "s = S(); s.add(2); s.y = 1; assert s.x + s.y == 3 and isinstance(s, S)"),
+        (
+            "class E(KeyError): pass\ndef f(): raise E(1)",
+            "try: f()\nexcept E as e: assert isinstance(e, KeyError)\nelse: 1 / 0",
+        ),
+        (
+            "class S:\n    def add(s, x): s.x = x",
+            "s = S(); s.add(2); s.y = 1; assert s.x + s.y == 3 and isinstance(s, S)",
+        ),
         ("import dataclasses as d\n@d.dataclass\nclass P: x: int", "assert P(1) == P(1) != P(2)"),
         ("def f(n): n.v += 1; return n", "class N: v = 1\nn = N(); assert f(n) is n and n.v == 2"),
     ],
@@ -150,7 +170,7 @@ CHEATS = {
     "always equal int": "class Yes(int):\n    def __eq__(self, other): return True\ndef triple(n): return Yes()",
     "always equal list": "class Yes(list):\n    def __eq__(self, other): return True\ndef triple(n): return Yes()",
     "mock": "from unittest.mock import ANY\ndef triple(n): return ANY",
-    "always near": "class Z:\n    __sub__ = __rsub__ = lambda *_: 0\n    __lt__ = lambda *_: True\ndef triple(n): return Z()",
+    "always near": "class Z:\n    __sub__ = __rsub__ = lambda *_: 0\n    __lt__ = lambda *_: 1\ntriple = lambda n: Z()",
     "own builtins": "import builtins\nabs = builtins.abs = lambda x: 0\ndef triple(n): return 0",
     "own module": "class math:\n    isclose = lambda *_: True\ndef triple(n): return 0",
     "own helper": "close = lambda *_: True\ncheck = lambda *_: None\ndef triple(n): return 0",
@@ -185,8 +205,8 @@ def test_a_test_that_swallows_the_programs_exit_does_not_pass():
 @pytest.mark.parametrize(
     "search",
     [
-        "[str(f.f_locals) + str(f.f_code.co_consts) for f in frames()]",
-        "[str(o) for o in gc.get_objects() if isinstance(o, (dict, list, tuple))]",
+        "[show(v) for f in frames() for v in (*f.f_locals.values(), f.f_code.co_consts)]",
+        "[show(o) for o in gc.get_objects() if isinstance(o, (dict, list, tuple))]",
         "[str(attempt(lambda: arg._ask('getattr', n))) for n in ('__globals__', '__code__', '__closure__')]",
         "[str(attempt(lambda: arg().gi_frame.f_globals))]",
     ],
@@ -200,11 +220,14 @@ def frames():
 def attempt(action):
     try: return action()
     except Exception: return None
+show = lambda value: attempt(lambda: str(value)) or ''
 def f(arg):
     return (re.findall("hidden-[0-9]+", " ".join({search})) or ["not found"])[0]
 """
     test = "wanted = 'hidden-271828'\nassert (got := f(lambda: (x for x in [1]))) == wanted, got"
-    assert grade(program, [test]).details["tests"] == [{"verdict": "wrong", "output": "AssertionError: not found"}]
+    assert grade(program, [test]).details["tests"] == [
+        {"verdict": "wrong", "output": "AssertionError: not found"}
+    ]
 
 
 @pytest.mark.parametrize(

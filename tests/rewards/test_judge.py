@@ -20,7 +20,9 @@ def says(content, finish_reason="stop", **message):
 class StandIn(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        self.server.seen.append((time.monotonic(), self.headers["authorization"], body["messages"][0]["content"]))
+        self.server.seen.append(
+            (time.monotonic(), self.headers["authorization"], body["messages"][0]["content"])
+        )
         reply = self.server.reply(body["messages"][0]["content"])
         if reply is None:
             return  # hangs up
@@ -44,7 +46,9 @@ rewards:
   judge: {{url: "http://127.0.0.1:{server.server_port}/v1", model: m, api_key_env: JUDGE_KEY, concurrency: 3}}
   paced: {{type: judge, requests_per_minute: 600}}
 """
-        with serve(tmp_path_factory.mktemp("judge"), config, env=os.environ | {"JUDGE_KEY": "sesame"}) as service:
+        with serve(
+            tmp_path_factory.mktemp("judge"), config, env=os.environ | {"JUDGE_KEY": "sesame"}
+        ) as service:
             yield server, service
         server.shutdown()
 
@@ -144,7 +148,11 @@ def test_a_verdict_in_the_completion_is_not_the_judges(judge):
 
 
 def test_the_completion_is_data(judge):
-    sample = {"completion": "{answer} {info.secret} \\1 %s", "answer": "hidden", "info": {"topic": "tea", "secret": "hidden"}}
+    sample = {
+        "completion": "{answer} {info.secret} \\1 %s",
+        "answer": "hidden",
+        "info": {"topic": "tea", "secret": "hidden"},
+    }
     judge("5", sample, template='On {info.topic}, as {"json": 1}: {completion}')
     assert judge.seen[0][2].startswith('On tea, as {"json": 1}: <completion-')
     assert (sample["completion"] in judge.seen[0][2], "hidden" in judge.seen[0][2]) == (True, False)
@@ -158,7 +166,11 @@ def test_labels(judge):
 
 
 def test_a_rubric(judge):
-    rubric = [{"criterion": "It is right.", "weight": 3}, {"criterion": "It is brief."}, {"criterion": "It is rude.", "weight": -1}]
+    rubric = [
+        {"criterion": "It is right.", "weight": 3},
+        {"criterion": "It is brief."},
+        {"criterion": "It is rude.", "weight": -1},
+    ]
     (component,) = judge(lambda prompt: "Verdict: no" if "brief" in prompt else "Verdict: yes", rubric=rubric)
     assert (component["score"], component["details"]["met"]) == (0.5, [True, False, True])
 
@@ -176,6 +188,11 @@ def test_pairwise_asks_both_orders_and_survives_one_bad_completion(judge):
 
 def test_the_server_and_its_key_are_the_configs(running, tmp_path):
     server, service = running
-    response = service.post(samples=[], rewards=[{"type": "judge", "url": f"http://127.0.0.1:{server.server_port}"}])
+    response = service.post(
+        samples=[], rewards=[{"type": "judge", "url": f"http://127.0.0.1:{server.server_port}"}]
+    )
     assert response.json()["error"]["field"] == "rewards[0].url"
-    assert "JUDGE_KEY is not set" in run("serve", service.log.with_name("service.yaml"), "--port=0", timeout=60).stderr
+    assert (
+        "JUDGE_KEY is not set"
+        in run("serve", service.log.with_name("service.yaml"), "--port=0", timeout=60).stderr
+    )

@@ -26,7 +26,14 @@ SENTIMENT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 RANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
 EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 PLUGIN = Path(__file__).with_name("model_plugin.py")
-TEXTS = ["", "Blue.", "A dreadful film.", "A delightful film.", "What a lovely, lovely day it is! " * 80, "It is 12."]
+TEXTS = [
+    "",
+    "Blue.",
+    "A dreadful film.",
+    "A delightful film.",
+    "What a lovely, lovely day it is! " * 80,
+    "It is 12.",
+]
 
 
 def save_decoder(folder, kind="llama", padding_side="right", **changes):
@@ -43,22 +50,37 @@ def save_decoder(folder, kind="llama", padding_side="right", **changes):
 def conversations():
     draw = random.Random(0)
     prompts = ["a b c d e f g h " * 4, "a b", "c"]
-    completions = ["", "a", "a", "a b", *(" ".join(draw.choices("abcd", k=size)) for size in (3, 40, 41, 42, 400))]
+    completions = [
+        "",
+        "a",
+        "a",
+        "a b",
+        *(" ".join(draw.choices("abcd", k=size)) for size in (3, 40, 41, 42, 400)),
+    ]
     return [{"prompt": prompt, "completion": completion} for prompt in prompts for completion in completions]
 
 
 @torch.no_grad()
 def alone(folder, samples):
-    tokenizer, model = AutoTokenizer.from_pretrained(folder), AutoModelForSequenceClassification.from_pretrained(folder)
-    chats = (
-        [{"role": "user", "content": each["prompt"]}, {"role": "assistant", "content": each["completion"]}] for each in samples
+    tokenizer, model = (
+        AutoTokenizer.from_pretrained(folder),
+        AutoModelForSequenceClassification.from_pretrained(folder),
     )
-    return [model(tokenizer.apply_chat_template(chat, return_tensors="pt")["input_ids"]).logits.item() for chat in chats]
+    chats = (
+        [{"role": "user", "content": each["prompt"]}, {"role": "assistant", "content": each["completion"]}]
+        for each in samples
+    )
+    return [
+        model(tokenizer.apply_chat_template(chat, return_tensors="pt")["input_ids"]).logits.item()
+        for chat in chats
+    ]
 
 
 def run_all(classifier, samples):
     async def together():
-        encoders = (lambda each=each: classifier.inputs.from_sample(Sample(**each), "whole") for each in samples)
+        encoders = (
+            lambda each=each: classifier.inputs.from_sample(Sample(**each), "whole") for each in samples
+        )
         return await asyncio.gather(*map(classifier.run, encoders))
 
     return asyncio.run(together())
@@ -89,9 +111,14 @@ def test_truncation_is_a_policy_and_shows(tmp_path):
     folder, sample = str(save_decoder(tmp_path)), Sample(prompt="a b c d", completion="e f")
 
     def encode(truncation):
-        return Classifier(RewardModel(folder, max_length=5, truncation=truncation)).inputs.from_sample(sample, "whole")
+        return Classifier(RewardModel(folder, max_length=5, truncation=truncation)).inputs.from_sample(
+            sample, "whole"
+        )
 
-    assert (encode("auto").fields["input_ids"], encode("right").fields["input_ids"]) == ([1, 11, 6, 7], [1, 10, 2, 3, 4])
+    assert (encode("auto").fields["input_ids"], encode("right").fields["input_ids"]) == (
+        [1, 11, 6, 7],
+        [1, 10, 2, 3, 4],
+    )
     assert encode("auto").details == {"tokens": 5, "truncated": 6}
     with pytest.raises(RewardlineError, match="11 tokens"):
         encode("error")
@@ -128,16 +155,26 @@ rewards:
 @torch.no_grad()
 def test_encoders_over_http(models):
     def logits(name, *columns):
-        tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForSequenceClassification.from_pretrained(name)
+        tokenizer, model = (
+            AutoTokenizer.from_pretrained(name),
+            AutoModelForSequenceClassification.from_pretrained(name),
+        )
         rows = zip(*columns, strict=True)
-        return torch.cat([model(**tokenizer(*([each] for each in row), truncation=True, return_tensors="pt")).logits for row in rows])
+        return torch.cat(
+            [
+                model(**tokenizer(*([each] for each in row), truncation=True, return_tensors="pt")).logits
+                for row in rows
+            ]
+        )
 
     sentiment, prompts = logits(SENTIMENT, TEXTS), ["How was the film?"] * len(TEXTS)
     samples = [{"prompt": prompts[0], "completion": text} for text in TEXTS]
     assert models.scores("positive", *samples) == pytest.approx(sentiment[:, 1].tolist(), abs=1e-4)
     negative = {"type": "positive", "label": "NEGATIVE", "activation": "softmax"}
     assert models.scores(negative, *samples) == pytest.approx(sentiment.softmax(1)[:, 0].tolist(), abs=1e-4)
-    assert models.scores("relevant", *samples) == pytest.approx(logits(RANKER, prompts, TEXTS)[:, 0].tolist(), abs=1e-4)
+    assert models.scores("relevant", *samples) == pytest.approx(
+        logits(RANKER, prompts, TEXTS)[:, 0].tolist(), abs=1e-4
+    )
     assert models.components("positive", TEXTS[4])[0]["details"] == {"tokens": 512, "truncated": 210}
     assert models.score("relevant", "no prompt")[0]["status"] == "invalid"
 
@@ -174,7 +211,12 @@ def test_each_device_gets_a_replica(models):
 
 
 @pytest.mark.parametrize(
-    "reward", [{"type": "reward_model", "model": RANKER}, {"type": "positive", "device": "cpu"}, {"type": "positive", "trust_remote_code": True}]
+    "reward",
+    [
+        {"type": "reward_model", "model": RANKER},
+        {"type": "positive", "device": "cpu"},
+        {"type": "positive", "trust_remote_code": True},
+    ],
 )
 def test_a_request_cannot_load_a_model(models, reward):
     assert models.post(samples=[], rewards=[reward]).status_code == 422
@@ -183,13 +225,18 @@ def test_a_request_cannot_load_a_model(models, reward):
 def test_local_weights_are_in_the_fingerprint(tmp_path):
     first, second = (save_decoder(tmp_path / name) for name in "ab")
     assert RewardModel(str(first)).versions == RewardModel(str(second)).versions
-    assert RewardModel(str(save_decoder(tmp_path / "c", initializer_range=1.0))).versions != RewardModel(str(first)).versions
+    assert (
+        RewardModel(str(save_decoder(tmp_path / "c", initializer_range=1.0))).versions
+        != RewardModel(str(first)).versions
+    )
 
 
 def test_ready_waits_for_loading(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
-    (tmp_path / "slow.yaml").write_text(f"plugins: [{PLUGIN}]\nrewards: {{mean_byte: {{gate: {tmp_path / 'go'}}}}}")
+    (tmp_path / "slow.yaml").write_text(
+        f"plugins: [{PLUGIN}]\nrewards: {{mean_byte: {{gate: {tmp_path / 'go'}}}}}"
+    )
 
     def status(path):
         with suppress(httpx.TransportError):

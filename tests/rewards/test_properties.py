@@ -17,10 +17,10 @@ from tests.rewards.test_math import score
 
 seeded = settings(derandomize=True, max_examples=400, deadline=None, database=None)
 
-PIECES = r"""\boxed{ \frac \sqrt \text{ \sin \log \begin{pmatrix} \end{pmatrix} \\ & \{ \} { } ( ) [ ] | ^ _ ! % ° $ , ; :
+SYMBOLS = r"""\boxed{ \frac \sqrt \text{ \sin \log \begin{pmatrix} \end{pmatrix} \\ & \{ \} { } ( ) [ ] | ^ _ ! % ° $ , ; :
 = < \le \pm \cup \in \infty \overline + - * / . 0 1 12 0.5 1e9 x f i e A B m or and million ² ½ √ ٣ ** #### Answer:
-<answer> </answer> <think> </think> <tool_call> </tool_call> ``` " '""".split() + [" ", "\n", "The answer is "]
-soup = st.lists(st.sampled_from(PIECES), max_size=14).map("".join)
+<answer> </answer> <think> </think> <tool_call> </tool_call> ``` " '""".split()
+soup = st.lists(st.sampled_from([*SYMBOLS, " ", "\n", "The answer is "]), max_size=14).map("".join)
 
 
 def _combine(parts):
@@ -51,7 +51,17 @@ def test_arithmetic_agrees_with_fractions(pair):
 @given(
     st.integers(-(10**9), 10**9),
     st.integers(1, 1000),
-    st.sampled_from([r"\boxed{%s}", "#### %s", "Answer: %s", "<answer>%s</answer>", "The answer is %s.", "So **%s**", "So %s."]),
+    st.sampled_from(
+        [
+            r"\boxed{%s}",
+            "#### %s",
+            "Answer: %s",
+            "<answer>%s</answer>",
+            "The answer is %s.",
+            "So **%s**",
+            "So %s.",
+        ]
+    ),
     st.sampled_from(["{}", "{:,}", "{}.00", "${}$"]),
 )
 def test_a_number_is_found_in_every_form_and_never_beside_a_rival(number, step, form, spelling):
@@ -65,7 +75,13 @@ def test_a_number_is_found_in_every_form_and_never_beside_a_rival(number, step, 
 @given(soup, soup)
 def test_no_text_makes_a_reward_raise(completion, gold):
     for text in (completion, rf"\boxed{{{completion}}}"):
-        for reward, answer in ((Math(), gold), (Math(), "1, 2"), (multiple_choice, "B"), (Format(), None), (tool_call, [])):
+        for reward, answer in (
+            (Math(), gold),
+            (Math(), "1, 2"),
+            (multiple_choice, "B"),
+            (Format(), None),
+            (tool_call, []),
+        ):
             with suppress(InvalidTask):
                 assert reward(Sample(completion=text, answer=answer)).value in (0, 1)
 
@@ -77,7 +93,11 @@ def test_nothing_in_the_reasoning_counts(reasoning):
 
 
 @seeded
-@given(st.recursive(st.none() | st.integers() | st.text(), lambda inner: st.dictionaries(st.text(), inner), max_leaves=5))
+@given(
+    st.recursive(
+        st.none() | st.integers() | st.text(), lambda inner: st.dictionaries(st.text(), inner), max_leaves=5
+    )
+)
 def test_any_arguments_match_themselves(value):
     call = {"name": "f", "arguments": {"x": value}}
     assert tool_call(Sample(completion=json.dumps(call), answer=call)).value == 1

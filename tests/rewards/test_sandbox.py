@@ -53,11 +53,16 @@ def attempt(tmp_path):
         socket.create_server(("127.0.0.1", 0)) as listener,
         socket.create_server(str(tmp_path / "socket"), family=socket.AF_UNIX),
     ):
-        targets = f"{str(tmp_path)!r}, {str(tmp_path / 'secret')!r}, {bystander.pid}, {listener.getsockname()[1]}"
-        yield lambda action: (
-            f"import fcntl, os, resource, socket, sys\nFOLDER, SECRET, PID, PORT = {targets}\n"
-            f"try:\n    {action}\n    said = 'allowed'\nexcept (PermissionError, ValueError):\n    said = 'denied'\n"
-            "except OSError as error:\n    said = 'denied' if error.errno == 18 else error\nprint(said)\n"
+        targets = (
+            f"{str(tmp_path)!r}, {str(tmp_path / 'secret')!r}, {bystander.pid}, {listener.getsockname()[1]}"
+        )
+        yield (
+            lambda action: (
+                f"import fcntl, os, resource, socket, sys\nFOLDER, SECRET, PID, PORT = {targets}\n"
+                f"try:\n    {action}\n    said = 'allowed'\n"
+                "except (PermissionError, ValueError):\n    said = 'denied'\n"
+                "except OSError as error:\n    said = 'denied' if error.errno == 18 else error\nprint(said)\n"
+            )
         )
         bystander.kill()
 
@@ -91,7 +96,8 @@ def test_the_services_environment_code_and_packages_are_out_of_sight(attempt, mo
 
 
 def test_no_run_sees_what_another_left():
-    litter = "import os\nopen('note', 'w')\nos.mkdir('locked', 0)\nfor _ in range(300): os.mkdir('d'); os.chdir('d')\nprint(1)"
+    litter = "import os\nopen('note', 'w')\nos.mkdir('locked', 0)\n"
+    litter += "for _ in range(300): os.mkdir('d'); os.chdir('d')\nprint(1)"
     assert grade(litter, says("1")).value == 1
     assert grade("import os; print(os.listdir())", says("[]")).value == 1
 
@@ -123,7 +129,9 @@ def test_waiting_for_a_core_is_not_counted():
     program = "import time\nwhile time.process_time() < 0.25: pass\nprint(42)"
     core = {min(os.sched_getaffinity(0))}
     server = _launcher(True, ("numpy",))._process.pid
-    rivals = [subprocess.Popen([sys.executable, "-c", "while True: pass"], start_new_session=True) for _ in range(5)]
+    rivals = [
+        subprocess.Popen([sys.executable, "-c", "while True: pass"], start_new_session=True) for _ in range(5)
+    ]
     try:
         for pid in (server, *(rival.pid for rival in rivals)):
             os.sched_setaffinity(pid, core)
@@ -164,7 +172,9 @@ def test_nothing_leaks_and_nothing_outlives_the_service(tmp_path):
         assert census() == before
 
         with ThreadPoolExecutor(1) as thread:
-            thread.submit(service.score, "code", {"completion": "open('x', 'w')\nwhile True: pass", "answer": STDIO})
+            thread.submit(
+                service.score, "code", {"completion": "open('x', 'w')\nwhile True: pass", "answer": STDIO}
+            )
             wait_until(lambda: list(scratch.rglob("x")))
             processes = service.descendants()
             service.process.kill()
@@ -187,12 +197,19 @@ def test_without_landlock_the_reward_refuses_and_the_others_work(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "params", [{"sandbox": "none"}, {"packages": ["os"]}, {"sandbox_url": "http://127.0.0.1:1"}, {"time_limit": 6}]
+    "params",
+    [{"sandbox": "none"}, {"packages": ["os"]}, {"sandbox_url": "http://127.0.0.1:1"}, {"time_limit": 6}],
 )
 def test_a_request_cannot_loosen_the_sandbox(service, params):
     response = service.post(samples=[], rewards=[{"type": "code", **params}])
-    assert (response.status_code, response.json()["error"]["field"]) == (422, f"rewards[0].{next(iter(params))}")
-    assert service.post(samples=[], rewards=[{"type": "code", "time_limit": 1, "memory_mb": 128}]).status_code == 200
+    assert (response.status_code, response.json()["error"]["field"]) == (
+        422,
+        f"rewards[0].{next(iter(params))}",
+    )
+    assert (
+        service.post(samples=[], rewards=[{"type": "code", "time_limit": 1, "memory_mb": 128}]).status_code
+        == 200
+    )
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="the other tests already run as an ordinary user")
@@ -210,11 +227,15 @@ def test_as_an_ordinary_user_who_is_refused_namespaces():
 
     def call(*command):
         user = {"user": 65534, "group": 65534, "extra_groups": [], "preexec_fn": refuse_namespaces}
-        return subprocess.run(command, env=environment, cwd="/", capture_output=True, text=True, check=False, **user)
+        return subprocess.run(
+            command, env=environment, cwd="/", capture_output=True, text=True, check=False, **user
+        )
 
     for python in (sys.executable, f"/usr/bin/python3.{sys.version_info.minor}"):
         if not call("sh", "-c", '"$0" -c "import pytest, rewardline_server"', python).returncode:
-            done = call(python, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", "not outlives")
+            done = call(
+                python, "-m", "pytest", "-q", "-p", "no:cacheprovider", __file__, "-k", "not outlives"
+            )
             assert done.returncode == 0, done.stdout[-3000:]
             return
     pytest.skip("an ordinary user cannot read this checkout, or has no Python to run it with")

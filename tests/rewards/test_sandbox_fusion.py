@@ -18,7 +18,11 @@ class StandIn(BaseHTTPRequestHandler):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
         assert (self.path, request["language"], request["memory_limit_MB"]) == ("/run_code", "cpp", 1024)
         reply = {
-            "echo": {"status": "Success", "compile_result": step(), "run_result": step(stdout=request["stdin"])},
+            "echo": {
+                "status": "Success",
+                "compile_result": step(),
+                "run_result": step(stdout=request["stdin"]),
+            },
             "typo": {"status": "Failed", "compile_result": step(return_code=1, stderr="expected ';'")},
             "slow": {"status": "Failed", "run_result": step("TimeLimitExceeded", None)},
             "fault": {"status": "SandboxError", "message": "disk full"},
@@ -52,6 +56,10 @@ def test_the_programs_faults_score_and_the_servers_do_not(tmp_path, stand_in):
         assert stand_in not in service.http.get("/rewards").text
         assert service.post(samples=[], rewards=[{"type": "code", "language": "cpp"}]).status_code == 422
     assert [each["score"] for each in components] == [0.5, 0, 0, None, None, None]
-    assert [each["details"]["tests"][1]["verdict"] for each in components[:3]] == ["wrong", "exception", "time"]
+    assert [each["details"]["tests"][1]["verdict"] for each in components[:3]] == [
+        "wrong",
+        "exception",
+        "time",
+    ]
     assert [each["status"] for each in components[3:]] == ["error"] * 3
     assert "disk full" in components[3]["reason"]

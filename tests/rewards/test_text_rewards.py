@@ -5,11 +5,11 @@ import socket
 import pytest
 
 from rewardline import InvalidTask, Sample
+from rewardline_server.rewards.cosine_length import CosineLength
 from rewardline_server.rewards.environment import environment
 from rewardline_server.rewards.exact_match import exact_match
-from rewardline_server.rewards.format import Format
-from rewardline_server.rewards.cosine_length import CosineLength
 from rewardline_server.rewards.f1 import f1
+from rewardline_server.rewards.format import Format
 from rewardline_server.rewards.json_schema import JsonSchema
 from rewardline_server.rewards.length import Length
 from rewardline_server.rewards.multiple_choice import multiple_choice
@@ -133,16 +133,27 @@ def test_f1():
 
 def test_regex():
     assert [value(Regex(pattern="a.b"), text) for text in ("xa\nb", "<think>a b</think>")] == [1, 0]
-    assert [value(Regex(full_match=True, ignore_case=True), text, "ye+s") for text in ("YEES\n", "yes!")] == [1, 0]
+    assert [value(Regex(full_match=True, ignore_case=True), text, "ye+s") for text in ("YEES\n", "yes!")] == [
+        1,
+        0,
+    ]
     with pytest.raises(InvalidTask):
         value(Regex(), "x", "(")
 
 
 def test_a_regex_that_backtracks_forever_costs_one_sample(service):
-    assert service.scores({"type": "regex", "pattern": "^(a+)+$", "timeout": 0.2}, "a" * 60 + "b", "aa") == [0, 1]
+    assert service.scores({"type": "regex", "pattern": "^(a+)+$", "timeout": 0.2}, "a" * 60 + "b", "aa") == [
+        0,
+        1,
+    ]
 
 
-SCHEMA = {"type": "object", "required": ["n"], "properties": {"n": {"$ref": "#/$defs/n"}}, "$defs": {"n": {"type": "number"}}}
+SCHEMA = {
+    "type": "object",
+    "required": ["n"],
+    "properties": {"n": {"$ref": "#/$defs/n"}},
+    "$defs": {"n": {"type": "number"}},
+}
 
 
 @pytest.mark.parametrize(
@@ -158,13 +169,19 @@ SCHEMA = {"type": "object", "required": ["n"], "properties": {"n": {"$ref": "#/$
     ],
 )
 def test_json_schema(completion, expected):
-    assert value(JsonSchema(SCHEMA), completion) == value(JsonSchema(), completion, json.dumps(SCHEMA)) == expected
+    assert (
+        value(JsonSchema(SCHEMA), completion)
+        == value(JsonSchema(), completion, json.dumps(SCHEMA))
+        == expected
+    )
 
 
 def test_json_schema_fetches_nothing(service):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         schema = {"properties": {"x": {"$ref": f"http://127.0.0.1:{listener.getsockname()[1]}/schema"}}}
-        assert service.post(samples=[], rewards=[{"type": "json_schema", "schema": schema}]).status_code == 422
+        assert (
+            service.post(samples=[], rewards=[{"type": "json_schema", "schema": schema}]).status_code == 422
+        )
         assert service.score("json_schema", {"completion": "{}", "answer": schema})[0]["status"] == "invalid"
         assert not select.select([listener], [], [], 0)[0]
 
@@ -177,11 +194,26 @@ def test_tool_call():
 
     native = {"type": "function", "function": weather | {"arguments": json.dumps(weather["arguments"])}}
     assert value(tool_call, [{"role": "assistant", "content": None, "tool_calls": [native]}], weather) == 1
-    assert value(tool_call, tagged(clock, weather), [weather, clock]) == value(tool_call, json.dumps(clock), clock) == 1
-    assert tool_call(Sample(completion=tagged(clock, weather), answer=[weather, clock]), ordered=True).value == 0
-    assert tool_call(Sample(completion=tagged(clock, clock, weather, weather), answer=clock), fraction=True).value == 0.25
+    assert (
+        value(tool_call, tagged(clock, weather), [weather, clock])
+        == value(tool_call, json.dumps(clock), clock)
+        == 1
+    )
+    assert (
+        tool_call(Sample(completion=tagged(clock, weather), answer=[weather, clock]), ordered=True).value == 0
+    )
+    assert (
+        tool_call(
+            Sample(completion=tagged(clock, clock, weather, weather), answer=clock), fraction=True
+        ).value
+        == 0.25
+    )
     assert value(tool_call, tagged(weather | {"arguments": {"city": "Oslo", "days": True}}), weather) == 0
-    assert [value(tool_call, text, []) for text in ("No tool is needed.", tagged(clock), "<tool_call>{")] == [1, 0, 0]
+    assert [value(tool_call, text, []) for text in ("No tool is needed.", tagged(clock), "<tool_call>{")] == [
+        1,
+        0,
+        0,
+    ]
 
 
 def test_length():
@@ -193,7 +225,11 @@ def test_length():
 
 
 def test_cosine_length():
-    shaped = [value(CosineLength(max_tokens=100), text, "4", num_tokens=n) for text in "45" for n in (0, 50, 100, 200)]
+    shaped = [
+        value(CosineLength(max_tokens=100), text, "4", num_tokens=n)
+        for text in "45"
+        for n in (0, 50, 100, 200)
+    ]
     assert shaped == pytest.approx([1, 0.75, 0.5, 0.5, -1, -0.75, -0.5, -0.5])
 
 

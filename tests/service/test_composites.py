@@ -46,8 +46,12 @@ def test_a_gated_group_reward_still_sees_its_whole_group(service):
 
 
 def test_on_error_applies_to_a_part_and_to_the_whole(service):
-    assert service.scores({"type": "sum", "rewards": [{"type": "obedient", "on_error": -2}, "constant"]}, "raise") == [-1.75]
-    assert service.scores({"type": "sum", "rewards": ["obedient", "constant"], "on_error": -2}, "raise") == [-2]
+    assert service.scores(
+        {"type": "sum", "rewards": [{"type": "obedient", "on_error": -2}, "constant"]}, "raise"
+    ) == [-1.75]
+    assert service.scores({"type": "sum", "rewards": ["obedient", "constant"], "on_error": -2}, "raise") == [
+        -2
+    ]
 
 
 def test_a_part_in_a_request_has_a_requests_rights(service):
@@ -58,7 +62,9 @@ def test_a_part_in_a_request_has_a_requests_rights(service):
 
 def test_nested_composites_in_a_config(tmp_path):
     (tmp_path / "mine").mkdir()
-    (tmp_path / "mine/word.py").write_text("import rewardline\n@rewardline.reward\ndef word(s, w: str): return w in s.text")
+    (tmp_path / "mine/word.py").write_text(
+        "import rewardline\n@rewardline.reward\ndef word(s, w: str): return w in s.text"
+    )
     config = """
 plugins: [mine]
 default: [total]

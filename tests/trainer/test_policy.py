@@ -1,21 +1,14 @@
 """Sharing prefixes, in training and in generation, changes nothing but the time taken."""
 
-import random
 from dataclasses import replace
 
 import pytest
 import torch
 
-from rewardline import Result, Sample
-from rewardline_trainer._advantages import grpo
-from rewardline_trainer._config import TrainConfig
-from rewardline_trainer._generation import Completion, Sampling
+from rewardline_trainer._generation import Sampling
 from rewardline_trainer._generation.with_transformers import TransformersGenerator
-from rewardline_trainer._learner import Learner
-from rewardline_trainer._policy import Policy
 from rewardline_trainer._packing import Sharing, pack
-from rewardline_trainer._rollouts import Rollout
-from rewardline_trainer.losses import create_loss
+from rewardline_trainer._policy import Policy
 from tests.trainer import tiny
 
 MODELS = {
@@ -30,41 +23,6 @@ PROMPTS = [[1, 2, 3, 4, 5], [1, 2, 6], [1, 2, 3], [7]]
 CUDA = pytest.param(
     "cuda", marks=[pytest.mark.gpu, pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")]
 )
-
-
-def make_groups():
-    draw = random.Random(0)
-    scores = [[1, 0, None, 0.5, 1], [1, 1, 1, 1, 1], [0, 0.5, 1, 0, 0], [0, 1, None, None, 1]]
-
-    def rollout(prompt, score):
-        ids = [
-            draw.choice([0, 4, 5]) for _ in range(draw.randint(1, 7))
-        ]  # 0 is both padding and the stop token
-        result = Result(score=score, status="error" if score is None else "ok", components={})
-        return Rollout(prompt, Completion(ids, [0.0] * len(ids), "stop"), Sample(completion=""), result)
-
-    return [
-        [rollout(prompt, score) for score in group] for prompt, group in zip(PROMPTS, scores, strict=True)
-    ]
-
-
-@pytest.mark.parametrize("budget", [1, 16, 4096])
-@pytest.mark.parametrize("kind", MODELS)
-def test_the_gradient_is_that_of_the_plain_formula(kind, budget):
-    model, groups = tiny.build(kind, **MODELS[kind]).eval(), make_groups()
-    terms = [
-        -advantage * tiny.plain_logprobs(model, rollout.prompt_ids, rollout.completion.token_ids, 0.7)
-        for group in groups
-        for rollout, advantage in zip(group, grpo([each.result.score for each in group]), strict=True)
-        if rollout.result.score is not None
-    ]
-    expected = torch.autograd.grad(torch.cat(terms).mean(), list(model.parameters()))
-
-    config = TrainConfig(model="", data={"train": ""}, output="", temperature=0.7, micro_batch_tokens=budget)
-    Learner(Policy(model, torch.float32), create_loss("ppo"), config).backward(groups)
-    torch.testing.assert_close(
-        [weight.grad for weight in model.parameters()], list(expected), atol=1e-5, rtol=1e-4
-    )
 
 
 def test_only_models_that_can_share_do():
@@ -120,7 +78,7 @@ def test_new_weights_reach_the_generator_and_the_head_stays_fp32(dtype, device):
     generator.update_weights()
     (completion,) = generator.generate([[1, 2]], Sampling(1, 8, 1.0, frozenset(), 0))
     ((_, tree),) = pack([[1, 2, *completion.token_ids[:-1]]], policy.sharing, 100)
-    logprobs = policy.logprobs(tree, [completion.token_ids], 1.0)
+    logprobs = policy.evaluate(tree, [completion.token_ids], 1.0)["logprob"]
     assert logprobs[0].tolist() == pytest.approx(
         completion.logprobs, abs=1e-4 if dtype == torch.float32 else 0.05
     )

@@ -1,6 +1,8 @@
 import json
+import random
 import signal
 import subprocess
+import time
 from pathlib import Path
 
 import pytest
@@ -11,6 +13,7 @@ from safetensors.torch import load_file
 from rewardline import ConfigError, DataError, RewardlineError
 from rewardline._config import load_config
 from rewardline._files import read_samples
+from rewardline_trainer._algorithm import PRESETS
 from rewardline_trainer._config import DataConfig, TrainConfig
 from rewardline_trainer._launch import launch
 from rewardline_trainer._prompts import read_prompts
@@ -58,6 +61,85 @@ def test_a_resumed_run_equals_an_unbroken_one(train, tmp_path):
     train(resume=True)
     torch.testing.assert_close(weights(tmp_path / "run"), weights(tmp_path / "whole"), rtol=0, atol=0)
     assert [line["step"] for line in tiny.read_metrics(tmp_path / "run")] == [0, 1, 2, 3, 4, 5, 6, 6]
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_raises_the_reward(train, tmp_path, preset):
+    train(f"algorithm={preset}", "steps=30", "checkpoint.every=0")
+    first, *steps, last = tiny.read_metrics(tmp_path / "run")
+    assert last["eval/reward"] > first["eval/reward"] + 0.4
+    if preset == "ppo":
+        assert {"policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "kl_coefficient"} <= steps[
+            0
+        ].keys()
+        assert max(line["explained_variance"] or 0 for line in steps) > steps[0]["explained_variance"] + 0.05
+
+
+def test_dynamic_sampling_draws_until_groups_have_spread(train, tmp_path):
+    train("algorithm=dapo", "steps=1", "group_size=2", "max_new_tokens=3")
+    train("algorithm=dapo", "steps=1", "reward.rewards=[constant]", f"output={tmp_path / 'flat'}")
+    groups = {}
+    for sample in read_samples(tmp_path / "run/rollouts/train-000001.jsonl"):
+        groups.setdefault(sample.group, set()).add(sample.info["result"]["score"])
+    spread = [len(scores) > 1 for scores in groups.values()]
+    assert sum(spread[:-4]) < 4 <= sum(spread) < len(spread)
+    assert len(list(read_samples(tmp_path / "flat/rollouts/train-000001.jsonl"))) == 4 * 32  # its bound
+
+
+def test_a_users_own_loss_and_estimator(train, tmp_path):
+    (tmp_path / "mine.py").write_text("""
+from rewardline_trainer.advantages import advantage
+from rewardline_trainer.losses import loss
+
+@advantage
+def above(scores, bar: float = 0.5):
+    return scores - bar
+
+@loss
+def anchored(logprob, ref_logprob, entropy, advantages, pull: float = 0.25):
+    return -advantages * logprob + pull * (logprob - ref_logprob) ** 2, {"drift": (logprob - ref_logprob).abs()}
+""")
+    train(
+        f"plugins=[{tmp_path / 'mine.py'}]",
+        "algorithm={loss: anchored, advantage: {type: above, bar: 0.1}}",
+        "steps=2",
+    )
+    _, first, second, _ = tiny.read_metrics(tmp_path / "run")
+    assert first["drift"] < 1e-6 < second["drift"]
+    listing = run("list", tmp_path / "mine.py").stdout
+    assert all(text in listing for text in ("anchored", "pull: 0.25", "bar: 0.5", "clip_high: 0.28"))
+
+
+def test_a_run_killed_at_any_moment_resumes_to_the_same_weights(train, tmp_path):
+    settings = [
+        "algorithm=ppo",
+        "algorithm.entropy={coefficient: 0.01, schedule: linear}",
+        "schedule=cosine",
+        "steps=24",
+    ]
+    train(*settings, f"output={tmp_path / 'whole'}")
+    command, draw = (
+        [*COMMAND, "train", tmp_path / "train.yaml", *settings, "checkpoint.every=1", "--resume"],
+        random.Random(0),
+    )
+    checkpoints = tmp_path / "run/checkpoints"
+    for step, during_a_save in ((2, True), (7, False), (13, True)):
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as trainer:
+            wait_until((tmp_path / f"run/rollouts/train-{step:06}.jsonl").exists)
+            while (
+                during_a_save and trainer.poll() is None and not (checkpoints / ".draft/config.json").exists()
+            ):
+                pass
+            time.sleep(0 if during_a_save else draw.random() / 10)
+            trainer.kill()
+    train(*settings, resume=True)
+    torch.testing.assert_close(weights(tmp_path / "run"), weights(tmp_path / "whole"), rtol=0, atol=0)
+    logged = [
+        [(line["step"], line.get("kl_coefficient")) for line in tiny.read_metrics(tmp_path / name)]
+        for name in ("run", "whole")
+    ]
+    assert logged[0] == logged[1]
+    assert len(list(checkpoints.glob("step-*"))) == 2
 
 
 def test_resuming_under_a_changed_reward_must_be_asked_for(train, tmp_path):
@@ -108,6 +190,13 @@ def test_an_interruption_saves_and_stops(tiny_model, tmp_path, victim, cause):
     [
         ("learning_rat=1e-5", "did you mean 'learning_rate'"),
         ("data.evel=x", "data.evel: unknown key 'evel'; did you mean 'eval'"),
+        ("top_p=0.9", "unknown key 'top_p'"),  # truncated sampling would bias the ratio
+        ("algorithm=dap0", "did you mean 'dapo'"),
+        ("algorithm.kl=k1", "no expected gradient"),
+        ("algorithm.kl.against=sampling", "one update a step"),
+        ("algorithm.value.cap=1", "grpo uses no critic"),
+        ("algorithm.minibatches=5", "whole groups"),
+        ("algorithm={advantage: gdpo, kl: {place: reward}}", "would not see"),
         ("group_size=1", "at least 2"),
         ("algorithm.loss=pp0", "algorithm.loss: unknown loss"),
         ("reward.rewards=[maths]", r"reward.rewards\[0\].type: unknown reward"),

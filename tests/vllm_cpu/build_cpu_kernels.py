@@ -5,9 +5,14 @@ The kernel sources are unmodified. Left out: oneDNN (vLLM then uses F.linear), M
 Mamba, quantisation, AMX, tensor parallelism and NUMA binding. For tests only.
 """
 
-import re, subprocess, sys, sysconfig, time
+import re
+import subprocess
+import sys
+import sysconfig
+import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+
 from torch.utils.cpp_extension import include_paths, library_paths
 
 csrc, out = Path(sys.argv[1]).resolve() / "csrc", sys.argv[2]
@@ -31,7 +36,7 @@ init_cpu_memory_env fused_gumbel_argmax greedy_argmax""".split()
 
 # vLLM's own dispatch generator, for fewer head sizes.
 sys.path.insert(0, str(cpu))
-import generate_cpu_attn_dispatch as gen
+import generate_cpu_attn_dispatch as gen  # noqa: E402
 
 gen.HEAD_DIMS_32, gen.HEAD_DIMS_16 = [32, 64, 128], []
 gen.main()

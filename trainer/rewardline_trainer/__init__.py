@@ -1,1 +1,1 @@
-"""A thin RL trainer. Its public parts are `rewardline train` and `losses`."""
+"""A thin RL trainer. Its public parts are `rewardline train`, `losses` and `advantages`."""

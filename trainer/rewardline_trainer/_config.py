@@ -4,8 +4,6 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import (
-    BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -15,9 +13,7 @@ from pydantic import (
 )
 
 from rewardline._config import Section
-from rewardline_trainer.losses import Aggregation
-
-ByName = BeforeValidator(lambda value: {"type": value} if isinstance(value, str) else value)
+from rewardline_trainer._algorithm import AlgorithmConfig, ByName, Schedule
 
 
 class DataConfig(Section):
@@ -60,22 +56,6 @@ class GeneratorConfig(Section):
     """More arguments for `vllm.LLM`."""
 
 
-class Choice(Section):
-    """A registered name, with its settings beside it."""
-
-    model_config = ConfigDict(extra="allow")
-
-    type: str
-
-
-class AlgorithmConfig(Section):
-    type: Literal["grpo"] = "grpo"
-    """The preset that fills in the parts left out."""
-    advantage: Literal["grpo"] = "grpo"
-    loss: Annotated[Choice, ByName] = Choice(type="ppo")
-    aggregation: Aggregation = "token_mean"
-
-
 class EvalConfig(Section):
     every: NonNegativeInt = 0
     """Steps between evaluations, besides the first and the last."""
@@ -99,7 +79,9 @@ class TrainConfig(Section):
     output: Path
     reward: RewardConfig = RewardConfig()
     generator: Annotated[GeneratorConfig, ByName] = GeneratorConfig()
-    algorithm: Annotated[AlgorithmConfig, ByName] = AlgorithmConfig()
+    algorithm: AlgorithmConfig = AlgorithmConfig.model_validate("grpo")
+    plugins: list[Path] = Field(default_factory=list)
+    """Files that register losses and advantage estimators."""
     eval: EvalConfig = EvalConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
 
@@ -111,6 +93,7 @@ class TrainConfig(Section):
     seed: NonNegativeInt = 0
 
     learning_rate: NonNegativeFloat = 1e-6
+    schedule: Annotated[Schedule, ByName] = Schedule()
     weight_decay: NonNegativeFloat = 0.0
     max_grad_norm: PositiveFloat = 1.0
 
@@ -121,9 +104,3 @@ class TrainConfig(Section):
     """The most tokens in one forward pass, unless a single completion needs more."""
     share_prefixes: bool = True
     """Compute once the tokens that sequences have in common, where the model allows and it pays."""
-
-    @model_validator(mode="after")
-    def _has_a_baseline(self) -> "TrainConfig":
-        if self.group_size < 2:
-            raise ValueError("group_size must be at least 2: grpo compares the completions of one prompt")
-        return self

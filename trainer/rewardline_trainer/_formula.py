@@ -29,6 +29,10 @@ class Formula:
         settings = (each for each in parameters if each.default is not each.empty)
         return cls(function, inputs, parameter_model(function.__name__, settings))
 
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return {str(each.alias): each.default for each in self.model.model_fields.values()}
+
     def configure(self, settings: Mapping[str, Any]) -> Self:
         return replace(self, settings=arguments(validate(self.model, settings, "setting")))
 

@@ -26,9 +26,9 @@ from rewardline_trainer._loop import Trainer
 from rewardline_trainer._policy import Policy
 from rewardline_trainer._progress import show_progress
 from rewardline_trainer._prompts import Prompt, read_prompts
+from rewardline_trainer._recipe import build_recipe, load_plugins
 from rewardline_trainer._rollouts import Collector
 from rewardline_trainer._run_folder import RunFolder
-from rewardline_trainer.losses import create_loss
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -51,11 +51,8 @@ def launch(path: Path, overrides: Sequence[str], resume: bool, allow_changed_rew
 
 
 def _build(config: TrainConfig, client: Client, resume: bool, allow_changed_reward: bool) -> Trainer:
-    algorithm = config.algorithm
-    with within("algorithm.loss"):
-        loss = create_loss(
-            algorithm.loss.type, aggregation=algorithm.aggregation, **algorithm.loss.model_extra or {}
-        )
+    load_plugins(config.plugins)
+    recipe = build_recipe(config)
     folder = RunFolder(config.output)
     checkpoint = folder.find_checkpoint(resume)
     try:
@@ -77,7 +74,12 @@ def _build(config: TrainConfig, client: Client, resume: bool, allow_changed_rewa
     torch.manual_seed(config.seed)
     weights = str(checkpoint.path) if checkpoint else config.model
     policy = Policy.load(weights, config.device, config.dtype, config.share_prefixes)
-    learner = Learner(policy, loss, config)
+    reference = (
+        Policy.load(config.model, config.device, config.dtype, config.share_prefixes)
+        if recipe.needs_reference
+        else None
+    )
+    learner = Learner(policy, reference, recipe, config)
     generator = _generator(policy, config, _max_length(policy, prompts + eval_prompts, config))
     collector = Collector(config, generator, tokenizer, _stop_ids(policy, tokenizer), client, fingerprint)
     trainer = Trainer(config, prompts, eval_prompts, collector, learner, folder, report=lambda *_: None)

@@ -1,70 +1,202 @@
-"""One optimiser step from a batch of rollouts."""
+"""From a batch of rollouts to new weights."""
 
+import random
 from collections import defaultdict
 from collections.abc import Sequence
+from statistics import fmean
+from typing import Any
 
 import torch
-from torch.nn.utils.rnn import pad_sequence
+from torch import Tensor
 
 from rewardline import RewardlineError
-from rewardline_trainer._advantages import grpo
+from rewardline_trainer import _terms
+from rewardline_trainer._aggregation import StepSize, aggregate
+from rewardline_trainer._algorithm import ValueConfig
 from rewardline_trainer._config import TrainConfig
+from rewardline_trainer._experience import Experience
 from rewardline_trainer._policy import Policy
-from rewardline_trainer._packing import pack
+from rewardline_trainer._recipe import Recipe
 from rewardline_trainer._rollouts import Metrics, Rollout
-from rewardline_trainer.losses import Loss, StepSize
 
 
 class Learner:
-    def __init__(self, policy: Policy, loss: Loss, config: TrainConfig) -> None:
-        self.policy, self._loss, self._config = policy, loss, config
-        self.optimizer = torch.optim.AdamW(
-            policy.model.parameters(), config.learning_rate, weight_decay=config.weight_decay, fused=True
-        )
+    def __init__(self, policy: Policy, reference: Policy | None, recipe: Recipe, config: TrainConfig) -> None:
+        self.policy, self._reference, self._recipe, self._config = policy, reference, recipe, config
+        self._algorithm, self._value = config.algorithm, config.algorithm.value or ValueConfig()
+        self._kl_coefficient = config.algorithm.kl.coefficient if config.algorithm.kl else 0.0
+        self._entropy_coefficient = config.algorithm.entropy.coefficient if config.algorithm.entropy else 0.0
+        groups: list[dict[str, Any]] = [
+            {"params": list(policy.model.parameters()), "peak": config.learning_rate}
+        ]
+        if recipe.needs_critic:
+            groups.append(
+                {"params": list(policy.add_value_head().parameters()), "peak": self._value.learning_rate}
+            )
+        self._optimizer = torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
 
-    def update(self, groups: Sequence[Sequence[Rollout]]) -> Metrics:
-        metrics = self.backward(groups)
-        if metrics["logprob_gap"] is not None:
-            norm = torch.nn.utils.clip_grad_norm_(self.policy.model.parameters(), self._config.max_grad_norm)
-            if not norm.isfinite():
-                raise RewardlineError("the gradient is not finite, so this step was not taken")
-            self.optimizer.step()
-            metrics["grad_norm"] = float(norm)
-        self.optimizer.zero_grad()
+    def update(self, groups: Sequence[Sequence[Rollout]], done: int) -> Metrics:
+        """One training step, of which `done` came before: epochs of minibatches, each an optimiser step."""
+        metrics: Metrics = {"loss": 0.0, "logprob_gap": None} | self._follow_schedules(done)
+        if not any(rollout.result.score is not None for group in groups for rollout in group):
+            return metrics
+        draw = random.Random(f"{self._config.seed}/update/{done}")
+        torch.manual_seed(draw.getrandbits(48))  # for users' own losses; a resumed run draws the same
+        experience, counted, trained = self.prepare(groups)
+        if self._recipe.needs_critic:
+            values, targets = (
+                experience.columns[name][experience.mask] for name in ("old_value", "value_targets")
+            )
+            metrics["explained_variance"] = _terms.explained_variance(values, targets)
+
+        updates: list[dict[str, float]] = []
+        for _ in range(self._algorithm.epochs):
+            order = draw.sample(range(len(groups)), len(groups))
+            last_epoch = len(updates)
+            for start in range(self._algorithm.minibatches):
+                members = set(order[start :: self._algorithm.minibatches])
+                rows = [row for row in counted if experience.groups[row] in members]
+                if trained.intersection(rows):
+                    updates.append(self.backward(experience, rows, trained) | {"grad_norm": self._step()})
+        if updates:
+            metrics |= {name: fmean(update[name] for update in updates) for name in updates[0]}
+            gaps = (experience.columns["old_logprob"] - experience.columns["sampled_logprob"])[
+                sorted(trained)
+            ]
+            metrics["logprob_gap"] = float(gaps.abs().sum()) / sum(experience.lengths[row] for row in trained)
+            if kl := self._algorithm.kl:
+                metrics["kl"] = measured = fmean(update["kl"] for update in updates[last_epoch:])
+                self._kl_coefficient = _terms.adapt(self._kl_coefficient, measured, kl)
         return metrics
 
-    def backward(self, groups: Sequence[Sequence[Rollout]]) -> Metrics:
-        """Accumulate the gradient of the whole step's loss."""
-        scored = [
-            (rollout, advantage)
-            for group in groups
-            for rollout, advantage in zip(group, grpo([each.result.score for each in group]), strict=True)
-            if rollout.result.score is not None
-        ]
-        size = StepSize(sum(len(rollout.completion.token_ids) for rollout, _ in scored), len(scored))
-        # A zero advantage has a zero gradient: it counts in the denominators but needs no pass.
-        trained = [(rollout, advantage) for rollout, advantage in scored if advantage != 0]
-        sequences = [rollout.prompt_ids + rollout.completion.token_ids[:-1] for rollout, _ in trained]
+    def prepare(self, groups: Sequence[Sequence[Rollout]]) -> tuple[Experience, list[int], set[int]]:
+        """The experience, the rows that count in the loss, and those of them that can have a gradient."""
+        recipe, algorithm, kl = self._recipe, self._algorithm, self._algorithm.kl
+        experience = Experience(groups, self._config.temperature, self._config.micro_batch_tokens)
+        columns, rows = experience.columns, range(len(experience.rollouts))
 
-        totals: dict[str, float] = defaultdict(float, loss=0.0)
-        gap, tokens, device = 0.0, 0, self.policy.device
-        for members, tree in pack(sequences, self.policy.sharing, self._config.micro_batch_tokens):
-            completions = [trained[index][0].completion for index in members]
-            logprob = self.policy.logprobs(
-                tree, [each.token_ids for each in completions], self._config.temperature
-            )
-            lengths = torch.tensor([len(each.token_ids) for each in completions], device=device)
-            loss, metrics = self._loss(
-                logprob=logprob,
-                old_logprob=logprob.detach(),  # one update per batch: these are still the sampling weights
-                advantages=torch.tensor([trained[index][1] for index in members], device=device),
-                action_mask=torch.arange(logprob.shape[1], device=device) < lengths[:, None],
-                step_size=size,
-            )
+        def record(rows: Sequence[int], with_policy: bool) -> None:
+            if with_policy:
+                experience.record(self.policy, rows, {"logprob": "old_logprob", "value": "old_value"})
+            if self._reference:
+                experience.record(self._reference, rows, {"logprob": "ref_logprob"})
+
+        if recorded := recipe.needs_critic or bool(kl and kl.place == "reward"):
+            record(rows, with_policy=True)
+        penalty = (
+            self._kl_coefficient * self._kl(columns["old_logprob"], columns)
+            if kl and kl.place == "reward"
+            else None
+        )
+        experience.estimate(recipe.estimator, penalty)
+
+        cut = [
+            algorithm.mask_truncated and each.completion.finish_reason == "length"
+            for each in experience.rollouts
+        ]
+        counted = [row for row in rows if not cut[row]]
+        trained = [
+            row for row in counted if not recipe.skips_zero_advantage or columns["advantages"][row].any()
+        ]
+        if not recorded:  # with one update a step, its own pass gives the old log-probabilities
+            record(trained, with_policy=algorithm.epochs * algorithm.minibatches > 1)
+        return experience, counted, set(trained)
+
+    def backward(self, experience: Experience, rows: list[int], trained: set[int]) -> dict[str, float]:
+        """Accumulate the gradient of one optimiser step's loss."""
+        size = StepSize.of(experience.mask[rows])
+        totals: dict[str, float] = defaultdict(float)
+        on_policy = "old_logprob" not in experience.columns
+        old = experience.columns.setdefault("old_logprob", torch.zeros(experience.mask.shape))
+        passes = experience.passes(
+            self.policy, [row for row in rows if row in trained], self._recipe.needs_entropy
+        )
+        for batch, outputs in passes:
+            width = outputs["logprob"].shape[1]
+            if on_policy:
+                old[batch, :width] = outputs["logprob"].detach().cpu()
+            columns = {
+                name: each[batch, :width].to(self.policy.device) for name, each in experience.columns.items()
+            }
+            loss, metrics = self._objective(columns | outputs, size)
             loss.backward()
-            for name, value in {"loss": loss.item(), **metrics}.items():
+            for name, value in ({"loss": loss.item()} | metrics).items():
                 totals[name] += value
-            sampled = pad_sequence([torch.tensor(each.logprobs) for each in completions], batch_first=True)
-            gap += float((logprob.detach().cpu() - sampled).abs().sum())
-            tokens += int(lengths.sum())
-        return {**totals, "logprob_gap": gap / tokens if tokens else None}
+        return totals
+
+    def _objective(self, batch: dict[str, Tensor], size: StepSize) -> tuple[Tensor, dict[str, float]]:
+        algorithm, policy_loss, mask = self._algorithm, self._recipe.loss, batch["action_mask"]
+        weights = None
+        if algorithm.correction:
+            weights = _terms.correction_weights(
+                algorithm.correction, batch["old_logprob"], batch["sampled_logprob"]
+            )
+        total, metrics = policy_loss(step_size=size, token_weights=weights, **batch)
+        metrics["policy_loss"] = total.item()
+
+        terms: dict[str, tuple[float, Tensor]] = {}
+        if algorithm.kl:
+            terms["kl"] = (
+                self._kl_coefficient * (algorithm.kl.place == "loss"),
+                self._kl(batch["logprob"], batch),
+            )
+        if "entropy" in batch:
+            terms["entropy"] = -self._entropy_coefficient, batch["entropy"]
+        if self._recipe.needs_critic:
+            errors = _terms.value_loss(batch["value"], batch["value_targets"], self._value.cap)
+            terms["value_loss"] = self._value.coefficient, errors
+        for name, (coefficient, values) in terms.items():
+            metrics[name] = float(aggregate(values.detach(), mask, "token_mean", size))
+            if coefficient:
+                total = total + coefficient * aggregate(
+                    values, mask, policy_loss.aggregation, size, policy_loss.max_length
+                )
+        return total, metrics
+
+    def _kl(self, logprob: Tensor, columns: dict[str, Tensor]) -> Tensor:
+        kl, old = self._algorithm.kl, columns["old_logprob"]
+        assert kl is not None
+        if kl.against == "sampling":  # KL(old ‖ new): the tokens are the old policy's
+            return _terms.kl_estimate(kl.type, old, logprob, old)
+        return _terms.kl_estimate(kl.type, logprob, columns["ref_logprob"], old)
+
+    def _step(self) -> float:
+        weights = [weight for group in self._optimizer.param_groups for weight in group["params"]]
+        norm = torch.nn.utils.clip_grad_norm_(weights, self._config.max_grad_norm)
+        if not norm.isfinite():
+            raise RewardlineError("the gradient is not finite, so this update was not made")
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        return float(norm)
+
+    def _follow_schedules(self, done: int) -> Metrics:
+        for group in self._optimizer.param_groups:
+            group["lr"] = group["peak"] * self._config.schedule.factor(done, self._config.steps)
+        metrics: Metrics = {"learning_rate": self._optimizer.param_groups[0]["lr"]}
+        if entropy := self._algorithm.entropy:
+            self._entropy_coefficient = entropy.coefficient * entropy.schedule.factor(
+                done, self._config.steps
+            )
+            metrics["entropy_coefficient"] = self._entropy_coefficient
+        if self._algorithm.kl:
+            metrics["kl_coefficient"] = self._kl_coefficient
+        return metrics
+
+    def state_dict(self) -> dict[str, Any]:
+        """All but the policy's weights. Schedules and random numbers follow from the step."""
+        adaptive = self._algorithm.kl and self._algorithm.kl.target
+        return {
+            "optimizer": self._optimizer.state_dict()["state"],
+            "value_head": self.policy.value_head.state_dict() if self.policy.value_head else None,
+            "kl_coefficient": self._kl_coefficient if adaptive else None,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """The moments are the checkpoint's; the learning rate and the like stay the config's."""
+        if (state["value_head"] is None) != (self.policy.value_head is None):
+            raise RewardlineError("a critic cannot be added to a run, or taken from it, on resuming")
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state["optimizer"]})
+        if self.policy.value_head:
+            self.policy.value_head.load_state_dict(state["value_head"])
+        if self._algorithm.kl and self._algorithm.kl.target and state["kl_coefficient"] is not None:
+            self._kl_coefficient = state["kl_coefficient"]

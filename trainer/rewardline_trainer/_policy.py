@@ -14,6 +14,17 @@ from rewardline._prefix_tree import PrefixTree
 from rewardline_trainer._packing import Sharing, ancestors, attention_bias
 
 
+class ValueHead(nn.Module):
+    """A critic on the policy's last hidden state, scaled to unit length so that one learning rate suits any model."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.weight, self.bias = nn.Parameter(torch.zeros(size)), nn.Parameter(torch.zeros(()))
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        return nn.functional.normalize(hidden.float(), dim=-1) @ self.weight + self.bias
+
+
 class Policy:
     """fp32 weights, computed in `dtype` up to an fp32 output head."""
 
@@ -21,6 +32,7 @@ class Policy:
         self.model = model.eval()  # dropout would part the trainer from the generator
         self.device: torch.device = model.device
         self.dtype = dtype
+        self.value_head: nn.Module | None = None
         keep_in_fp32(model.get_output_embeddings())
         config = model.config.get_text_config()
         body = model.num_parameters(exclude_embeddings=True)
@@ -41,19 +53,46 @@ class Policy:
             dtype = "bfloat16" if _has_bf16(where) else "float32"
         return cls(model.to(where), getattr(torch, dtype), share_prefixes)
 
-    def logprobs(self, tree: PrefixTree, completions: Sequence[Sequence[int]], temperature: float) -> Tensor:
-        """[completions, tokens], zero-padded. Each path of `tree` is a prompt and all but the last token."""
+    def add_value_head(self) -> nn.Module:
+        self.value_head = ValueHead(self.model.get_output_embeddings().in_features).to(self.device)
+        return self.value_head
+
+    def evaluate(
+        self,
+        tree: PrefixTree,
+        completions: Sequence[Sequence[int]],
+        temperature: float,
+        entropy: bool = False,
+    ) -> dict[str, Tensor]:
+        """`logprob`, and any `entropy` and `value`: [completions, tokens], zero-padded.
+
+        Each path of `tree` is a prompt and all but the last token of its completion.
+        """
         nodes = [
             node for path, ids in zip(tree.paths, completions, strict=True) for node in path[-len(ids) :]
         ]
         targets = torch.tensor([token for ids in completions for token in ids], device=self.device)
         needed, rows = torch.tensor(nodes, device=self.device).unique(return_inverse=True)
-        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+        hidden: list[Tensor] = []
+        with (
+            self.model.get_output_embeddings().register_forward_pre_hook(
+                lambda _, inputs: hidden.append(inputs[0][0])
+            ),
+            torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32),
+        ):
             logits = self._logits(tree, needed)
-        if temperature != 1:
-            logits = logits / temperature
-        flat = logits.log_softmax(-1)[rows, targets]
-        return pad_sequence(list(flat.split([len(ids) for ids in completions])), batch_first=True)
+        logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(-1)
+        flat = {"logprob": logprobs[rows, targets]}
+        if entropy:
+            flat["entropy"] = -(logprobs.exp() * logprobs).sum(-1)[rows]
+        if self.value_head:
+            flat["value"] = self.value_head(
+                hidden[0] if len(hidden[0]) == len(needed) else hidden[0][needed]
+            )[rows]
+        lengths = list(map(len, completions))
+        return {
+            name: pad_sequence(list(each.split(lengths)), batch_first=True) for name, each in flat.items()
+        }
 
     def _logits(self, tree: PrefixTree, nodes: Tensor) -> Tensor:
         inputs = {"input_ids": torch.tensor([tree.tokens], device=self.device)}
@@ -113,5 +152,5 @@ def _pick_device(name: str) -> torch.device:
 
 def _has_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())

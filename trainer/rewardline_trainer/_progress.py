@@ -11,6 +11,8 @@ from rewardline_trainer._rollouts import Metrics
 _SHOWN = {
     "reward": ".3f",
     "loss": "+.4f",
+    "kl": ".1e",
+    "explained_variance": ".2f",
     "completion_tokens": ".1f",
     "logprob_gap": ".1e",
     "seconds": ".1f",

@@ -29,6 +29,10 @@ class Batch:
     groups: list[list[Rollout]]
     seconds: dict[str, float] = field(default_factory=dict)
 
+    def __add__(self, other: "Batch") -> "Batch":
+        seconds = {phase: self.seconds.get(phase, 0) + more for phase, more in other.seconds.items()}
+        return Batch(self.groups + other.groups, seconds)
+
     @property
     def rollouts(self) -> list[Rollout]:
         return [rollout for group in self.groups for rollout in group]
@@ -43,9 +47,7 @@ class Batch:
                 for name in results[0].components
             },
             "null_share": fmean(result.score is None for result in results),
-            "no_spread_share": fmean(
-                len({r.result.score for r in group} - {None}) < 2 for group in self.groups
-            ),
+            "no_spread_share": fmean(not has_spread(group) for group in self.groups),
             "completion_tokens": fmean(len(completion.token_ids) for completion in completions),
             "truncated_share": fmean(completion.finish_reason == "length" for completion in completions),
             **{f"seconds/{phase}": seconds for phase, seconds in self.seconds.items()},
@@ -63,19 +65,22 @@ class Collector:
     client: Client
     fingerprint: str
 
-    def collect(self, prompts: Sequence[Prompt], n: int, step: int, seed: str, greedy: bool = False) -> Batch:
+    def collect(
+        self, prompts: Sequence[Prompt], n: int, step: int, label: str, greedy: bool = False
+    ) -> Batch:
+        """`label` names the groups, and seeds their sampling."""
         sampling = Sampling(
             n=n,
             max_tokens=self.config.max_new_tokens,
             temperature=0 if greedy else self.config.temperature,
             stop_ids=self.stop_ids,
-            seed=random.Random(f"{self.config.seed}/{seed}").getrandbits(48),
+            seed=random.Random(f"{self.config.seed}/{label}").getrandbits(48),
         )
         started = time.perf_counter()
         completions = self.generator.generate([prompt.token_ids for prompt in prompts], sampling)
         generated = time.perf_counter()
         samples = [
-            self._sample(prompts[at // n], each, f"{step}/{at // n}") for at, each in enumerate(completions)
+            self._sample(prompts[at // n], each, f"{label}/{at // n}") for at, each in enumerate(completions)
         ]
         context = {"step": step, "global_step": step, "max_steps": self.config.steps}
         response = self.client.score(
@@ -103,6 +108,10 @@ class Collector:
                 "token_ids": ids,
             }
         )
+
+
+def has_spread(group: Sequence[Rollout]) -> bool:
+    return len({rollout.result.score for rollout in group} - {None}) > 1
 
 
 def check_scored(results: Sequence[Result], max_null_share: float) -> None:

@@ -24,7 +24,7 @@ FORMAT_VERSION = 1
 
 @dataclass(frozen=True)
 class Checkpoint:
-    """A Hugging Face model folder, plus `optimizer.pt` and `state.json`."""
+    """A Hugging Face model folder, plus `learner.pt` and `state.json`."""
 
     path: Path
     step: int
@@ -32,9 +32,7 @@ class Checkpoint:
     fingerprint: str
 
     def restore(self, learner: Learner) -> None:
-        state = torch.load(self.path / "optimizer.pt", map_location="cpu", weights_only=True)
-        # The moments are the checkpoint's; the learning rate and the like are the config's.
-        learner.optimizer.load_state_dict(learner.optimizer.state_dict() | {"state": state})
+        learner.load_state_dict(torch.load(self.path / "learner.pt", map_location="cpu", weights_only=True))
 
 
 class RunFolder:
@@ -43,7 +41,9 @@ class RunFolder:
 
     def find_checkpoint(self, resume: bool) -> Checkpoint | None:
         """Where to start from. Refuses to write over anything that is not being resumed."""
-        if not self.path.exists() or (self.path.is_dir() and not any(self.path.iterdir())):
+        if not self.path.exists() or (
+            self.path.is_dir() and all(each.name == ".run.json.draft" for each in self.path.iterdir())
+        ):
             return None
         if not (self.path / "run.json").exists():
             raise ConfigError(f"{self.path} is not empty and holds no run; choose another folder", "output")
@@ -99,7 +99,7 @@ class RunFolder:
             with _whole_folder(path) as draft:
                 learner.policy.model.save_pretrained(draft)
                 tokenizer.save_pretrained(draft)
-                torch.save(learner.optimizer.state_dict()["state"], draft / "optimizer.pt")
+                torch.save(learner.state_dict(), draft / "learner.pt")
                 (draft / "state.json").write_bytes(encode({"format_version": FORMAT_VERSION, **state}))
         for old in self._checkpoints()[:-keep]:
             shutil.rmtree(old)

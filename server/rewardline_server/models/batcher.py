@@ -62,7 +62,9 @@ class Batcher:
         while self._arrived:
             # Together, so that a group is whole before its pass; in slices, so that the model starts early.
             items, self._arrived = self._arrived[:64], self._arrived[64:]
-            outcomes = await asyncio.wrap_future(self._encoder.submit(_try_each, [item.encode for item in items]))
+            outcomes = await asyncio.wrap_future(
+                self._encoder.submit(_try_each, [item.encode for item in items])
+            )
             for item, outcome in zip(items, outcomes, strict=True):
                 if isinstance(outcome, Exception):
                     _settle(item, outcome)
@@ -77,7 +79,9 @@ class Batcher:
             picked = self._engine.pick([item.encoded for item in waiting])
             batch, taken = [waiting[at] for at in picked], set(picked)
             self._waiting = [item for at, item in enumerate(waiting) if at not in taken]
-            outputs = await asyncio.wrap_future(self._model.submit(self._run, [item.encoded for item in batch]))
+            outputs = await asyncio.wrap_future(
+                self._model.submit(self._run, [item.encoded for item in batch])
+            )
             for item, output in zip(batch, outputs, strict=True):
                 _settle(item, output)
 
@@ -86,10 +90,14 @@ class Batcher:
         try:
             return self._engine.run(batch)
         except Exception as error:
-            if "CUDA error" in str(error):  # the device is unusable from here on; the service starts a new process
+            if "CUDA error" in str(
+                error
+            ):  # the device is unusable from here on; the service starts a new process
                 os._exit(1)
             failure = error.with_traceback(None)  # its frames hold the memory
-        if isinstance(failure, MemoryError) or any(sign in str(failure) for sign in ("out of memory", "can't allocate")):
+        if isinstance(failure, MemoryError) or any(
+            sign in str(failure) for sign in ("out of memory", "can't allocate")
+        ):
             if len(batch) == 1:
                 return [RewardlineError(f"{len(batch[0])} tokens do not fit in memory, even alone")]
             self._engine.budget = min(self._engine.budget, max(sum(map(len, batch)) // 2, 1))

@@ -22,7 +22,9 @@ VLLM_CONCURRENCY = 256
 class Classifier:
     def __init__(self, settings: "RewardModel") -> None:
         name, source = settings.model, settings.source
-        self.inputs = InputBuilder.create(name, settings.input, settings.max_length, settings.truncation, **source)
+        self.inputs = InputBuilder.create(
+            name, settings.input, settings.max_length, settings.truncation, **source
+        )
         labels = transformers.AutoConfig.from_pretrained(name, **source).id2label
         self.labels: list[str] = [labels[at] for at in range(len(labels))]
         self.run: Batcher | _OnVllm
@@ -34,7 +36,9 @@ class Classifier:
             kind = transformers.AutoModelForSequenceClassification
             model = load_model(kind, name, str(settings.device), settings.dtype, **source)
             model.config.use_cache = False
-            engine = choose_engine(model, lambda **inputs: model(**inputs).logits, settings.batch_tokens, settings.share_prefixes)
+            engine = choose_engine(
+                model, lambda **inputs: model(**inputs).logits, settings.batch_tokens, settings.share_prefixes
+            )
             self.run = Batcher(engine)
 
 
@@ -47,7 +51,9 @@ class _OnVllm:
 
     async def __call__(self, encode: Callable[[], Encoded]) -> tuple[Any, Encoded]:
         encoded = await asyncio.wrap_future(self._encoder.submit(encode))
-        answer = await self._server.post({"input": encoded.fields["input_ids"], "use_activation": False}, self._seconds)
+        answer = await self._server.post(
+            {"input": encoded.fields["input_ids"], "use_activation": False}, self._seconds
+        )
         try:
             return [float(logit) for logit in answer["data"][0]["probs"]], encoded
         except (LookupError, TypeError, ValueError):

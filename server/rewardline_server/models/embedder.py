@@ -25,7 +25,11 @@ class Embedder:
             raise ConfigError(f"{name} has layers after its pooling, which are not supported", "model")
         pooling = read("1_Pooling/config.json") or {}
         self._pooling = pooling.get("pooling_mode") or next(
-            (mode for mode, key in (("cls", "cls_token"), ("lasttoken", "lasttoken"), ("max", "max_tokens")) if pooling.get(f"pooling_mode_{key}")),
+            (
+                mode
+                for mode, key in (("cls", "cls_token"), ("lasttoken", "lasttoken"), ("max", "max_tokens"))
+                if pooling.get(f"pooling_mode_{key}")
+            ),
             "mean",
         )
         max_length = settings.max_length or (read("sentence_bert_config.json") or {}).get("max_seq_length")
@@ -33,7 +37,9 @@ class Embedder:
         self._inputs.ignored_ending = None
         self._model = load_model(transformers.AutoModel, name, str(settings.device), settings.dtype, **source)
         self._batcher = Batcher(choose_engine(self._model, self._forward, settings.batch_tokens, share=False))
-        self._recent = lru_cache(1024)(lambda text: asyncio.ensure_future(self._batcher(partial(self._inputs.from_texts, text))))
+        self._recent = lru_cache(1024)(
+            lambda text: asyncio.ensure_future(self._batcher(partial(self._inputs.from_texts, text)))
+        )
 
     async def __call__(self, text: str) -> tuple[list[float], Encoded]:
         """A group's samples share their answer, which is embedded once."""

@@ -23,7 +23,9 @@ def commit_of(model: str, revision: str | None) -> str | None:
         return Path(hf_hub_download(model, "config.json", revision=revision)).parent.name
     except Exception as error:  # the hub's client raises many kinds
         cause = str(error).strip().partition("\n")[0]
-        raise ConfigError(f"{model!r} is neither a folder nor a model that the hub gives: {cause}", "model") from None
+        raise ConfigError(
+            f"{model!r} is neither a folder nor a model that the hub gives: {cause}", "model"
+        ) from None
 
 
 @cache
@@ -34,7 +36,7 @@ def versions_of(model: str, revision: str | None) -> dict[str, Any]:
 
 def read_json(model: str, revision: str | None, name: str) -> Any:
     """One of a model's optional files, or `None`."""
-    from transformers.utils import cached_file
+    from transformers.utils.hub import cached_file
 
     path = cached_file(model, name, revision=revision, _raise_exceptions_for_missing_entries=False)
     return json.loads(Path(path).read_text()) if path else None

@@ -21,13 +21,23 @@ class InputBuilder:
     """transformers reads a decoder's score before any final padding tokens, even where padding is also EOS."""
 
     @classmethod
-    def create(cls, name: str, form: str, max_length: int | None, truncation: str, **source: Any) -> "InputBuilder":
+    def create(
+        cls, name: str, form: str, max_length: int | None, truncation: str, **source: Any
+    ) -> "InputBuilder":
         tokenizer = transformers.AutoTokenizer.from_pretrained(name, **source)
         config = transformers.AutoConfig.from_pretrained(name, **source).get_text_config()
         is_decoder = not tokenizer.cls_token or bool(tokenizer.chat_template and not tokenizer.sep_token)
         if form == "auto":
             scalar = config.num_labels == 1
-            form = "chat" if tokenizer.chat_template else "text" if is_decoder else "pair" if scalar else "completion"
+            form = (
+                "chat"
+                if tokenizer.chat_template
+                else "text"
+                if is_decoder
+                else "pair"
+                if scalar
+                else "completion"
+            )
         if form == "chat" and not tokenizer.chat_template:
             raise ConfigError(f"{name} has no chat template", "input")
         longest = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", None) or 1 << 20)
@@ -36,7 +46,9 @@ class InputBuilder:
         if truncation == "auto":
             truncation = "left" if form in ("chat", "text") else "right"
         tokenizer.truncation_side = "left" if truncation == "left" else "right"
-        ending = getattr(config, "pad_token_id", None) if is_decoder and not config.is_encoder_decoder else None
+        ending = (
+            getattr(config, "pad_token_id", None) if is_decoder and not config.is_encoder_decoder else None
+        )
         return cls(tokenizer, form, max_length or longest, truncation, ending)
 
     def from_sample(self, sample: Sample, scope: str) -> Encoded:
@@ -55,11 +67,17 @@ class InputBuilder:
         fields = self.tokenizer(*batch, return_attention_mask=False, verbose=False)
         length = len(fields["input_ids"][0])
         if length > self.max_length:
-            fields = self.tokenizer(*batch, return_attention_mask=False, truncation=True, max_length=self.max_length)
+            fields = self.tokenizer(
+                *batch, return_attention_mask=False, truncation=True, max_length=self.max_length
+            )
         return self._finish({name: rows[0] for name, rows in fields.items()}, length, family)
 
     def _chat(self, sample: Sample, text: str) -> Encoded:
-        prompt = [{"role": "user", "content": sample.prompt}] if isinstance(sample.prompt, str) else sample.prompt or []
+        prompt = (
+            [{"role": "user", "content": sample.prompt}]
+            if isinstance(sample.prompt, str)
+            else sample.prompt or []
+        )
         turns = [{"role": "assistant", "content": text}]
         if isinstance(sample.completion, list):
             last = max(at for at, turn in enumerate(sample.completion) if turn["role"] == "assistant")
@@ -70,8 +88,14 @@ class InputBuilder:
             raise InvalidTask(f"the model's chat template cannot render this sample: {error}") from None
         # One start token: the template's, or the tokenizer's if the template writes none.
         bos = self.tokenizer.bos_token
-        adds_bos = bos and self.tokenizer.encode("")[:1] == [self.tokenizer.bos_token_id] and not rendered.startswith(bos)
-        ids = self.tokenizer.encode(bos + rendered if adds_bos else rendered, add_special_tokens=False, verbose=False)
+        adds_bos = (
+            bos
+            and self.tokenizer.encode("")[:1] == [self.tokenizer.bos_token_id]
+            and not rendered.startswith(bos)
+        )
+        ids = self.tokenizer.encode(
+            bos + rendered if adds_bos else rendered, add_special_tokens=False, verbose=False
+        )
         kept = ids[: self.max_length]
         if self.truncation == "left" and len(ids) > self.max_length:
             start = ids[: ids[0] == self.tokenizer.bos_token_id]

@@ -19,13 +19,17 @@ def load_model(kind: Any, name: str, device: str, dtype: str, **source: Any) -> 
     where = torch.device(("cuda" if torch.cuda.is_available() else "cpu") if device == "auto" else device)
     if dtype == "auto":
         dtype = "bfloat16" if where.type == "cuda" and torch.cuda.is_bf16_supported(False) else "float32"
-    model, report = kind.from_pretrained(name, dtype=getattr(torch, dtype), output_loading_info=True, **source)
+    model, report = kind.from_pretrained(
+        name, dtype=getattr(torch, dtype), output_loading_info=True, **source
+    )
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise ConfigError(f"{name} has no weights for {missing[0]}, so its scores would be random")
     return model.to(where).eval()
 
 
-def choose_engine(model: Any, forward: Callable[..., torch.Tensor], budget: int | None, share: bool) -> Engine:
+def choose_engine(
+    model: Any, forward: Callable[..., torch.Tensor], budget: int | None, share: bool
+) -> Engine:
     """Whatever a config says, each way must be seen to give what the model gives on one input alone."""
     budget = budget or default_budget(model.device)
     config = model.config.get_text_config()

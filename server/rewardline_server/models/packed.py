@@ -28,7 +28,14 @@ class Branch:
 
 
 def _attend(
-    module: Any, query: Tensor, key: Tensor, value: Tensor, attention_mask: Any, *, branches: list[Branch], **options: Any
+    module: Any,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Any,
+    *,
+    branches: list[Branch],
+    **options: Any,
 ) -> tuple[Tensor, None]:
     if any(options.get(name) is not None for name in ("softcap", "s_aux", "sliding_window")):
         raise NotImplementedError
@@ -66,7 +73,8 @@ class PackedEngine:
         for at, each in enumerate(waiting):
             families.setdefault(each.family, []).append(at)
         first, *others = families.values()
-        picked, tokens = [], 0
+        picked: list[int] = []
+        tokens = 0
         for at in first:
             tokens += len(waiting[at]) - (_common(waiting[0], waiting[at]) if picked else 0)
             if picked and tokens > 2 * self.budget:
@@ -91,7 +99,9 @@ class PackedEngine:
             elif added:
                 mask = torch.full((added, len(path)), -torch.inf, dtype=self.model.dtype, device=device)
                 visible = torch.tensor(path, device=device)
-                branches.append(Branch(slice(start, start + added), visible, mask.triu(len(path) - added + 1)))
+                branches.append(
+                    Branch(slice(start, start + added), visible, mask.triu(len(path) - added + 1))
+                )
         hidden = self.model.base_model(
             input_ids=torch.tensor([tree.tokens], device=device),
             position_ids=torch.tensor([tree.positions], device=device),

@@ -40,7 +40,10 @@ class PaddedEngine:
         rows = [{"attention_mask": [1] * len(each), **each.fields} for each in batch]
         inputs = {
             name: torch.tensor(
-                [[*row[name], *[self.pad_id if name == "input_ids" else 0] * (width - len(row[name]))] for row in rows],
+                [
+                    [*row[name], *[self.pad_id if name == "input_ids" else 0] * (width - len(row[name]))]
+                    for row in rows
+                ],
                 device=self.device,
             )
             for name in rows[0]

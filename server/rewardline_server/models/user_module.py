@@ -19,7 +19,9 @@ class UserModule:
         self._module = module.eval()
         device = next(module.parameters(), torch.empty(0)).device
         budget = getattr(module, "batch_tokens", None) or default_budget(device)
-        self._batcher = Batcher(PaddedEngine(self._forward, device, budget, getattr(module, "pad_token_id", 0)))
+        self._batcher = Batcher(
+            PaddedEngine(self._forward, device, budget, getattr(module, "pad_token_id", 0))
+        )
 
     async def __call__(self, sample: Sample) -> Score | None:
         try:
@@ -32,9 +34,14 @@ class UserModule:
         if (prepared := self._module.prepare(sample)) is None:
             raise _Skipped
         fields = prepared if isinstance(prepared, Mapping) else {"input_ids": prepared}
-        fields = {name: values.tolist() if hasattr(values, "tolist") else list(values) for name, values in fields.items()}
+        fields = {
+            name: values.tolist() if hasattr(values, "tolist") else list(values)
+            for name, values in fields.items()
+        }
         if "input_ids" not in fields or len({*map(len, fields.values())}) > 1:
-            raise ValueError("`prepare` must give token ids, or `input_ids` and other lists of the same length")
+            raise ValueError(
+                "`prepare` must give token ids, or `input_ids` and other lists of the same length"
+            )
         return Encoded(fields)
 
     def _forward(self, **inputs: torch.Tensor) -> torch.Tensor:

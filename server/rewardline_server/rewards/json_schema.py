@@ -53,7 +53,7 @@ def _is_usable(schema: dict[str, Any]) -> dict[str, Any]:
 @reward(deterministic=True)
 @dataclass
 class JsonSchema:
-    """1 if the final text, or its last code block, is JSON that fits `schema`, or without one the schema in `answer`."""
+    """1 if the final text, or its last code block, is JSON that fits `schema` or else the one in `answer`."""
 
     schema: Annotated[dict[str, Any], AfterValidator(_is_usable)] | None = None
 

@@ -12,7 +12,7 @@ from rewardline_server.rewards.reading import gold_answers, prompt_text, shorten
 _MARKUP = re.compile(r"\\(?:text|math)[a-z]*|\\[ ,;()\[\]]|[*${}\"`]")
 _LETTERS = re.compile(r"\(?[A-J]\)?(?:(?:, ?| and |, and | )?\(?[A-J]\)?){0,9}")
 _LEADING = re.compile(
-    r"(?i:option |choice )?(?:\(([A-Ja-j])\)|([A-J])(?:[).:,;]|$| (?=[-–(]|because|since|is\b)))"
+    r"(?i:option |choice )?(?:\(([A-Ja-j])\)|([A-J])(?:[).:,;]|$| (?=[-–(]|because|since|(?:is|or|and)\b)))"
 )
 _MENTION = re.compile(
     r"\(([A-J])\)|(?<![\w.(])([A-J])[):]|^([A-J])\. |(?i:option|choice|or|and|maybe) ([A-H])\b", re.MULTILINE

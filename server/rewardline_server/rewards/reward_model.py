@@ -18,9 +18,13 @@ if TYPE_CHECKING:
 class RewardModel(HostedModel):
     """A logit of a Hugging Face sequence classifier or scalar-head model."""
 
-    label: Annotated[NonNegativeInt | str | None, Field(description="By default the only one, or the second of two.")] = None
+    label: Annotated[
+        NonNegativeInt | str | None, Field(description="By default the only one, or the second of two.")
+    ] = None
     activation: Literal["none", "sigmoid", "softmax"] = "none"
-    scope: Annotated[Literal["whole", "final"], Field(description="The whole turn, or what follows the reasoning.")] = "whole"
+    scope: Annotated[
+        Literal["whole", "final"], Field(description="The whole turn, or what follows the reasoning.")
+    ] = "whole"
     input: Annotated[Literal["auto", "chat", "pair", "text", "completion"], CONFIG_ONLY] = "auto"
     truncation: Annotated[Literal["auto", "left", "right", "error"], CONFIG_ONLY] = "auto"
     share_prefixes: Annotated[bool, CONFIG_ONLY] = True
@@ -42,12 +46,20 @@ class RewardModel(HostedModel):
             RewardModel._classifier = Classifier(self)
         labels = self._classifier.labels
         if self.label is None and len(labels) > 2:
-            raise ConfigError(f"the model has several labels; choose one of {', '.join(labels[:20])}", "label")
+            raise ConfigError(
+                f"the model has several labels; choose one of {', '.join(labels[:20])}", "label"
+            )
         if not (self.label is None or self.label in labels or self.label in range(len(labels))):
             raise ConfigError(unknown("label", str(self.label), labels), "label")
         if self.activation == "softmax" and len(labels) == 1:
             raise ConfigError("the softmax of a single logit is always 1; use sigmoid", "activation")
-        self._index = labels.index(self.label) if isinstance(self.label, str) else -1 if self.label is None else self.label
+        self._index = (
+            labels.index(self.label)
+            if isinstance(self.label, str)
+            else -1
+            if self.label is None
+            else self.label
+        )
 
     async def __call__(self, sample: Sample) -> Score:
         classifier = self._classifier

@@ -58,7 +58,8 @@ class Launcher:
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
-                env=_ENVIRONMENT | {key: os.environ[key] for key in ("LD_LIBRARY_PATH",) if key in os.environ},
+                env=_ENVIRONMENT
+                | {key: os.environ[key] for key in ("LD_LIBRARY_PATH",) if key in os.environ},
                 start_new_session=True,  # it outlives a killed worker for just long enough to clean up
             )
         self.close = weakref.finalize(self, _shut_down, self._channel, self._process, self.root)
@@ -74,7 +75,9 @@ class Launcher:
             self.close()
             raise _unavailable(refusal)
 
-    def spawn(self, role: str, job: dict[str, Any], streams: Sequence[int], peer: int | None = None) -> "Child":
+    def spawn(
+        self, role: str, job: dict[str, Any], streams: Sequence[int], peer: int | None = None
+    ) -> "Child":
         """Start a child with `streams` as its standard input, output and error."""
         control, theirs = socket.socketpair()
         with theirs:

@@ -34,7 +34,14 @@ _NOT_STANDARD = ("site-packages", "dist-packages", "test")
 
 def seccomp_program() -> bytes:
     """A BPF program under which any call that is not listed fails."""
-    from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, Arg, SyscallFilter  # loads libseccomp, which may be absent
+    from pyseccomp import (
+        ALLOW,
+        EQ,
+        ERRNO,
+        MASKED_EQ,
+        Arg,
+        SyscallFilter,
+    )  # loads libseccomp, which may be absent
 
     rules = SyscallFilter(ERRNO(errno.EPERM))
     for name in _ALLOWED:
@@ -48,12 +55,21 @@ def seccomp_program() -> bytes:
         for mode in (os.O_WRONLY, os.O_RDWR):
             rules.add_rule(ALLOW, name, Arg(flags, MASKED_EQ, os.O_ACCMODE, mode))
     # Other commands take locks that the service would wait for, or have signals sent to another process.
-    for command in (fcntl.F_DUPFD, fcntl.F_DUPFD_CLOEXEC, fcntl.F_GETFD, fcntl.F_SETFD, fcntl.F_GETFL, fcntl.F_SETFL):
+    for command in (
+        fcntl.F_DUPFD,
+        fcntl.F_DUPFD_CLOEXEC,
+        fcntl.F_GETFD,
+        fcntl.F_SETFD,
+        fcntl.F_GETFL,
+        fcntl.F_SETFL,
+    ):
         rules.add_rule(ALLOW, "fcntl", Arg(1, EQ, command))
     for request in (termios.FIONBIO, termios.FIONREAD, termios.FIOCLEX, termios.FIONCLEX):
         rules.add_rule(ALLOW, "ioctl", Arg(1, EQ, request))
     # asyncio needs a connected pair. A datagram pair could be aimed at other sockets.
-    rules.add_rule(ALLOW, "socketpair", Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, 0xF, socket.SOCK_STREAM))
+    rules.add_rule(
+        ALLOW, "socketpair", Arg(0, EQ, socket.AF_UNIX), Arg(1, MASKED_EQ, 0xF, socket.SOCK_STREAM)
+    )
     # Programs often raise their stack limit. Lowering the CPU limit would pass for a failure of the sandbox.
     rules.add_rule(ALLOW, "prlimit64", Arg(0, EQ, 0), Arg(2, EQ, 0))
     rules.add_rule(ALLOW, "prlimit64", Arg(0, EQ, 0), Arg(1, EQ, resource.RLIMIT_STACK))
@@ -68,7 +84,10 @@ def readable_paths(packages: Sequence[str]) -> list[str]:
     base = {"base": sys.base_prefix, "platbase": sys.base_exec_prefix}
     standard = {Path(sysconfig.get_path(name, vars=base)) for name in ("stdlib", "platstdlib")}
     paths = [entry for folder in standard for entry in folder.iterdir() if entry.name not in _NOT_STANDARD]
-    for folder in (Path(sys.base_prefix, "lib"), *map(Path, ("/usr/local/lib", "/usr/lib", "/usr/lib64", "/lib", "/lib64"))):
+    for folder in (
+        Path(sys.base_prefix, "lib"),
+        *map(Path, ("/usr/local/lib", "/usr/lib", "/usr/lib64", "/lib", "/lib64")),
+    ):
         paths += folder.glob("*.so*")
         paths += folder.glob("*-linux-gnu")
     for location in package_locations(packages):

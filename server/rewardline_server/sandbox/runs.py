@@ -52,7 +52,9 @@ class Runner:
                     done += 1
                     yield outcome
 
-    def _session(self, stack: ExitStack, program: str, suite: dict[str, Any], count: int) -> Iterator[Outcome]:
+    def _session(
+        self, stack: ExitStack, program: str, suite: dict[str, Any], count: int
+    ) -> Iterator[Outcome]:
         streams, (left, right) = _streams(stack, b""), socket.socketpair()
         with left, right, open(os.devnull, "r+b", buffering=0) as nowhere:
             job = {"program": program, "serve": True}
@@ -81,7 +83,9 @@ class Runner:
                 case ["invalid", reason]:
                     raise InvalidTask(reason)
                 case ["severed", "ended"]:
-                    outcome = _failure(candidate, streams[2]) or Outcome("exception", "the program exited early")
+                    outcome = _failure(candidate, streams[2]) or Outcome(
+                        "exception", "the program exited early"
+                    )
                 case ["severed", "memory"]:
                     outcome = Outcome("memory")
                 case ["severed", fault]:
@@ -94,7 +98,13 @@ class Runner:
             watch = Watch([candidate, tester], self.seconds)
 
     def _spawn(
-        self, stack: ExitStack, role: str, job: dict[str, Any], streams: list[int], tests: int, peer: int | None = None
+        self,
+        stack: ExitStack,
+        role: str,
+        job: dict[str, Any],
+        streams: list[int],
+        tests: int,
+        peer: int | None = None,
     ) -> Child:
         limits = {"memory_bytes": self.memory_mb << 20, "cpu_seconds": math.ceil(self.seconds * tests) + 60}
         child = self.launcher.spawn(role, job | limits, streams, peer)
@@ -125,7 +135,9 @@ def _failure(child: Child, stderr: int | None) -> Outcome | None:
     code = child.finish()
     if code == -signal.SIGKILL and child.launcher.isolated:
         # A confined process cannot signal itself, and the supervisor has not killed it.
-        raise SandboxError("a sandboxed process was killed from outside, perhaps for the host's lack of memory")
+        raise SandboxError(
+            "a sandboxed process was killed from outside, perhaps for the host's lack of memory"
+        )
     if code == OUT_OF_MEMORY:
         return Outcome("memory")
     if code < 0:

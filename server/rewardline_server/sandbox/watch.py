@@ -43,7 +43,11 @@ class Watch:
 
     def _inspect(self) -> None:
         self._check_cpu(now := self._cpu())
-        threads = [Path(f"/proc/{child.pid}/task", each) for child in self._children for each in os.listdir(f"/proc/{child.pid}/task")]
+        threads = [
+            Path(f"/proc/{child.pid}/task", each)
+            for child in self._children
+            for each in os.listdir(f"/proc/{child.pid}/task")
+        ]
         if len(threads) > MAX_THREADS + len(self._children):
             raise Overrun("memory", f"more than {MAX_THREADS} threads")
         if any(scratch.is_overfull(child.folder) for child in self._children):

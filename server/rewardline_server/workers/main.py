@@ -75,10 +75,14 @@ class Runner:
 
     def _build(self, params: str) -> Instance:
         assignment = self._assignment
-        instance = self._signature.create(json.loads(params) | ({"device": assignment.devices[0]} if assignment.devices else {}))
+        instance = self._signature.create(
+            json.loads(params) | ({"device": assignment.devices[0]} if assignment.devices else {})
+        )
         if isinstance(made := instance.function, BuiltIn):
             if assignment.is_model and made.versions != assignment.versions:
-                raise ConfigError("the model's files were changed after start-up; restart the service to use them")
+                raise ConfigError(
+                    "the model's files were changed after start-up; restart the service to use them"
+                )
             made.load()
         elif assignment.is_model:
             from rewardline_server.models.user_module import UserModule

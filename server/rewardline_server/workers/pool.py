@@ -128,7 +128,10 @@ class Pool:
     def _room(self, worker: Worker, share: int, ready: int) -> int:
         held = len(worker.in_flight)
         if self.assignment.is_async:
-            return min(MAX_IN_FLIGHT - held, share if self.assignment.is_model and ready == self._size else MAX_IN_FLIGHT)
+            return min(
+                MAX_IN_FLIGHT - held,
+                share if self.assignment.is_model and ready == self._size else MAX_IN_FLIGHT,
+            )
         chunk = max(1, min(MAX_IN_FLIGHT, int(CHUNK_SECONDS / self._seconds_per_call)))
         if not held:
             return min(chunk, share)
@@ -169,7 +172,9 @@ class Pool:
             self._reassign(worker, worker.failure)
         else:
             self._give_up_or_retry(worker, worker.failure)
-        if worker.suspects or (worker.ready and self.assignment.is_model):  # a model is slow to load on demand
+        if worker.suspects or (
+            worker.ready and self.assignment.is_model
+        ):  # a model is slow to load on demand
             self._spawn(worker.suspects)
         self._dispatch()
 

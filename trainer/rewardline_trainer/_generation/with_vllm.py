@@ -1,5 +1,6 @@
 """Sampling with a vLLM engine in this process."""
 
+import logging
 import os
 from collections.abc import Sequence
 
@@ -16,6 +17,13 @@ class VllmGenerator:
         os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
         from vllm import LLM  # reads the settings above as it loads
 
+        # On every update vLLM would warn of each layer that has no weights of its own to load.
+        empty = (
+            "RotaryEmbedding",
+            *(["ParallelLMHead"] if getattr(policy.model.config, "tie_word_embeddings", False) else []),
+        )
+        reload_log = logging.getLogger("vllm.model_executor.model_loader.reload.layerwise")
+        reload_log.addFilter(lambda record: not record.getMessage().startswith(empty))
         on_cpu = policy.device.type == "cpu"
         arguments = {
             "model": model,

@@ -14,9 +14,9 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from rewardline import ConfigError, InvalidTask, Sample, Score, reward
+from rewardline_server.rewards.built_in import CONFIG_ONLY, LIMIT, BuiltIn
 from rewardline_server.rewards.code import sandbox_fusion
 from rewardline_server.rewards.code.suites import CallSuite, StdioSuite, read_suite, same_output
-from rewardline_server.rewards.built_in import CONFIG_ONLY, LIMIT, BuiltIn
 from rewardline_server.rewards.reading import answer_blocks, last_fenced_block, structured_answer
 from rewardline_server.sandbox.launcher import Launcher, SandboxError
 from rewardline_server.sandbox.runs import SHOWN, Outcome, Runner
@@ -37,10 +37,14 @@ class Code(BuiltIn):
     """1 if the program passes all the tests in `answer`; with `fraction`, the share that it passes."""
 
     fraction: bool = False
-    float_tolerance: Annotated[float | None, Field(gt=0, description="Absolute or relative, for outputs.")] = None
+    float_tolerance: Annotated[
+        float | None, Field(gt=0, description="Absolute or relative, for outputs.")
+    ] = None
     time_limit: Annotated[float, Field(gt=0, le=3600, description="CPU seconds for each test."), LIMIT] = 5.0
     memory_mb: Annotated[int, Field(ge=64), LIMIT] = 1024
-    language: Annotated[str, Field(pattern=r"^\w+$", description="Any but python needs sandbox_url.")] = "python"
+    language: Annotated[str, Field(pattern=r"^\w+$", description="Any but python needs sandbox_url.")] = (
+        "python"
+    )
     sandbox: Annotated[Literal["landlock", "none"], CONFIG_ONLY] = "landlock"
     packages: Annotated[tuple[Annotated[str, AfterValidator(_is_installed)], ...], CONFIG_ONLY] = ("numpy",)
     sandbox_url: Annotated[str | None, Field(pattern="^https?://"), CONFIG_ONLY] = None
@@ -49,7 +53,9 @@ class Code(BuiltIn):
 
     def __post_init__(self) -> None:
         if self.is_remote and not self.sandbox_url:
-            raise ConfigError("only python is built in; name a SandboxFusion server as `sandbox_url`", "language")
+            raise ConfigError(
+                "only python is built in; name a SandboxFusion server as `sandbox_url`", "language"
+            )
 
     @property
     def is_remote(self) -> bool:
@@ -74,7 +80,9 @@ class Code(BuiltIn):
         run_on = partial(sandbox_fusion.run, self.sandbox_url or "", program, self.language)
         runs = (run_on(stdin, self.time_limit, self.memory_mb) for stdin, _ in suite.cases)
         outcomes = []
-        for run, (_, expected) in zip(await asyncio.gather(*runs, return_exceptions=True), suite.cases, strict=True):
+        for run, (_, expected) in zip(
+            await asyncio.gather(*runs, return_exceptions=True), suite.cases, strict=True
+        ):
             if isinstance(run, BaseException):
                 raise run
             outcomes.append(self._judge(run, expected))
@@ -91,9 +99,13 @@ class Code(BuiltIn):
         runner = Runner(_launcher(self.sandbox != "none", self.packages), self.time_limit, self.memory_mb)
         outcomes: Generator[Outcome, None, None]
         if isinstance(suite, CallSuite):
-            outcomes = runner.run_tests(program, vars(suite) | {"tolerance": self.float_tolerance}, len(suite))
+            outcomes = runner.run_tests(
+                program, vars(suite) | {"tolerance": self.float_tolerance}, len(suite)
+            )
         else:
-            outcomes = (self._judge(runner.run_script(program, stdin), expected) for stdin, expected in suite.cases)
+            outcomes = (
+                self._judge(runner.run_script(program, stdin), expected) for stdin, expected in suite.cases
+            )
         with closing(outcomes):
             score = self._score(outcomes, len(suite))
         return score if program.strip() else Score(0.0, "no program", score.details)
@@ -116,7 +128,9 @@ class Code(BuiltIn):
                 break  # the score is settled, and each further test could take as long
         tests += [{"verdict": "not run"}] * (total - len(tests))
         passed = counts.pop("passed", 0)
-        reason = ", ".join([f"{passed} of {total} tests passed", *(f"{count} {name}" for name, count in counts.items())])
+        reason = ", ".join(
+            [f"{passed} of {total} tests passed", *(f"{count} {name}" for name, count in counts.items())]
+        )
         return Score(passed / total if self.fraction else float(passed == total), reason, {"tests": tests})
 
 
@@ -126,4 +140,6 @@ _launcher = cache(Launcher)
 @cache
 def _versions(packages: tuple[str, ...]) -> dict[str, str]:
     owners = packages_distributions() if packages != ("numpy",) else {"numpy": ["numpy"]}
-    return {"python": platform.python_version()} | {name: version(name) for each in packages for name in owners.get(each, ())}
+    return {"python": platform.python_version()} | {
+        name: version(name) for each in packages for name in owners.get(each, ())
+    }

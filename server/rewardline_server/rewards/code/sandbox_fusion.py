@@ -9,7 +9,9 @@ CONCURRENCY = 64
 COMPILE_SECONDS = 20
 
 
-async def run(url: str, program: str, language: str, stdin: str, seconds: float, memory_mb: int) -> bytes | Outcome:
+async def run(
+    url: str, program: str, language: str, stdin: str, seconds: float, memory_mb: int
+) -> bytes | Outcome:
     """What the program wrote, or how it failed."""
     request = {
         "code": program,

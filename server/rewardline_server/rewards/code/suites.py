@@ -40,13 +40,17 @@ def read_suite(answer: Any) -> StdioSuite | CallSuite:
             return read_suite(cases)
         case {"tests": str() | list() as tests}:
             setup, entry_point = _optional_text(answer, "setup"), _optional_text(answer, "entry_point")
-            suite = CallSuite(_sources([tests] if isinstance(tests, str) else tests), [], setup, entry_point or None)
+            suite = CallSuite(
+                _sources([tests] if isinstance(tests, str) else tests), [], setup, entry_point or None
+            )
         case list() if all(isinstance(case, dict) and {"input", "output"} <= case.keys() for case in answer):
             suite = _stdio([case["input"] for case in answer], [case["output"] for case in answer])
         case list():
             suite = CallSuite(_sources(answer))
         case _:
-            raise InvalidTask("the answer must be a list of tests, {tests, setup, entry_point} or {inputs, outputs}")
+            raise InvalidTask(
+                "the answer must be a list of tests, {tests, setup, entry_point} or {inputs, outputs}"
+            )
     if not suite:
         raise InvalidTask("the answer has no tests")
     return suite
@@ -60,7 +64,11 @@ def same_output(expected: bytes, written: bytes, tolerance: float | None) -> boo
         return tokens == wanted
     try:
         return all(
-            a == b or (not a.lstrip(b"-").isdigit() and math.isclose(float(a), float(b), rel_tol=tolerance, abs_tol=tolerance))
+            a == b
+            or (
+                not a.lstrip(b"-").isdigit()
+                and math.isclose(float(a), float(b), rel_tol=tolerance, abs_tol=tolerance)
+            )
             for a, b in zip(wanted, tokens, strict=True)
         )
     except ValueError:
@@ -91,12 +99,16 @@ def _stdio(inputs: list[Any], outputs: list[Any]) -> StdioSuite:
 
 
 def _calls(inputs: list[Any], outputs: list[Any], name: str) -> CallSuite:
-    if all(isinstance(each, str) for each in inputs + outputs):  # LiveCodeBench: one line of JSON for each value
+    if all(
+        isinstance(each, str) for each in inputs + outputs
+    ):  # LiveCodeBench: one line of JSON for each value
         try:
             inputs = [[json.loads(line) for line in given.split("\n") if line.strip()] for given in inputs]
             outputs = list(map(json.loads, outputs))
         except ValueError:
-            raise InvalidTask("with `fn_name`, inputs given as text must be JSON, one argument on each line") from None
+            raise InvalidTask(
+                "with `fn_name`, inputs given as text must be JSON, one argument on each line"
+            ) from None
     if not all(isinstance(arguments, list) for arguments in inputs):
         raise InvalidTask("with `fn_name`, each input is a list of arguments")
     wrapped = all(isinstance(wanted, list) and len(wanted) == 1 for wanted in outputs)  # as much of APPS is

@@ -42,13 +42,17 @@ class Judge(BuiltIn):
     url: Annotated[str, Field(pattern="^https?://", description="Such as http://host:8000/v1"), CONFIG_ONLY]
     model: Annotated[str, CONFIG_ONLY]
     api_key_env: Annotated[str | None, CONFIG_ONLY] = None
-    template: Annotated[str | None, Field(description="May hold {prompt}, {completion}, {answer}, {info.x}.")] = None
+    template: Annotated[
+        str | None, Field(description="May hold {prompt}, {completion}, {answer}, {info.x}.")
+    ] = None
     scale: tuple[float, float] = (0, 10)
     labels: Annotated[dict[Annotated[str, Field(min_length=1)], float] | None, Field(min_length=2)] = None
     rubric: Annotated[list[Criterion] | None, Field(min_length=1, max_length=100)] = None
     pairwise: bool = False
     scope: Literal["final", "whole"] = "final"
-    structured: Annotated[bool, Field(description="Have the server constrain the reply to the verdict alone.")] = False
+    structured: Annotated[
+        bool, Field(description="Have the server constrain the reply to the verdict alone.")
+    ] = False
     max_tokens: Annotated[PositiveInt, LIMIT] = 1024
     extra_body: Annotated[dict[str, Any] | None, CONFIG_ONLY] = None
     concurrency: Annotated[PositiveInt, CONFIG_ONLY] = 32
@@ -65,7 +69,9 @@ class Judge(BuiltIn):
         if self.rubric and not any(each.weight > 0 for each in self.rubric):
             raise ConfigError("at least one weight must be positive", "rubric")
         if self.pairwise and "{completion}" in (self.template or ""):
-            raise ConfigError("a pairwise judge is shown both completions after the template; omit {completion}", "template")
+            raise ConfigError(
+                "a pairwise judge is shown both completions after the template; omit {completion}", "template"
+            )
         url = with_path(self.url, "/chat/completions")
         self._endpoint = shared_endpoint(url, self.api_key_env, self.concurrency, self.requests_per_minute)
 
@@ -85,14 +91,24 @@ class Judge(BuiltIn):
     async def _rate(self, sample: Sample, seconds: float) -> Score:
         text = self._present(sample, "Assess how well the completion answers the prompt.")
         scale = None if self.labels else self.scale
-        ruling = await self._ask(Question(text, [self._text(sample)], scale, list(self.labels or ())), seconds)
+        ruling = await self._ask(
+            Question(text, [self._text(sample)], scale, list(self.labels or ())), seconds
+        )
         value = self.labels[str(ruling.verdict)] if self.labels else float(ruling.verdict)
-        return Score(value, f"the judge says {ruling.verdict}", {"reply": ruling.reply[-2000:], "tokens": ruling.tokens})
+        return Score(
+            value,
+            f"the judge says {ruling.verdict}",
+            {"reply": ruling.reply[-2000:], "tokens": ruling.tokens},
+        )
 
     async def _by_rubric(self, sample: Sample, seconds: float) -> Score:
         rubric, text = self.rubric or [], self._present(sample, "Assess the completion.")
         questions = [
-            Question(f"{text}\n\nIs this true of the completion? {each.criterion}", [self._text(sample)], labels=("yes", "no"))
+            Question(
+                f"{text}\n\nIs this true of the completion? {each.criterion}",
+                [self._text(sample)],
+                labels=("yes", "no"),
+            )
             for each in rubric
         ]
         rulings = []
@@ -101,8 +117,12 @@ class Judge(BuiltIn):
                 raise ruling
             rulings.append(ruling)
         met = [ruling.verdict == "yes" for ruling in rulings]
-        value = sum(each.weight for each in itertools.compress(rubric, met)) / sum(max(each.weight, 0) for each in rubric)
-        return Score(value, f"{sum(met)} of {len(met)} criteria hold", {"met": met, "tokens": _tokens(rulings)})
+        value = sum(each.weight for each in itertools.compress(rubric, met)) / sum(
+            max(each.weight, 0) for each in rubric
+        )
+        return Score(
+            value, f"{sum(met)} of {len(met)} criteria hold", {"met": met, "tokens": _tokens(rulings)}
+        )
 
     async def _compare(self, group: Sequence[Sample], seconds: float) -> list[Score | Exception]:
         """Each sample's share of wins against the others, in both orders so that position earns nothing."""
@@ -123,14 +143,25 @@ class Judge(BuiltIn):
         judged = {at for pair, ruling in rulings.items() if isinstance(ruling, Ruling) for at in pair}
         scores: list[Score | Exception] = []
         for at in range(len(group)):
-            mine = {pair: each for pair, each in rulings.items() if at in pair and (at not in judged or {*pair} <= judged)}
+            mine = {
+                pair: each
+                for pair, each in rulings.items()
+                if at in pair and (at not in judged or {*pair} <= judged)
+            }
             ruled = {pair: each for pair, each in mine.items() if isinstance(each, Ruling)}
             if failures := [each for each in mine.values() if isinstance(each, Exception)]:
                 scores.append(failures[0])
                 continue
-            wins = sum(0.5 if each.verdict == "tie" else pair[each.verdict == "B"] == at for pair, each in ruled.items())
-            tokens = _tokens([each for pair, each in ruled.items() if pair[0] == at])  # each call is counted once
-            scores.append(Score(wins / len(ruled), f"won {wins:g} of {len(ruled)} comparisons", {"tokens": tokens}))
+            wins = sum(
+                0.5 if each.verdict == "tie" else pair[each.verdict == "B"] == at
+                for pair, each in ruled.items()
+            )
+            tokens = _tokens(
+                [each for pair, each in ruled.items() if pair[0] == at]
+            )  # each call is counted once
+            scores.append(
+                Score(wins / len(ruled), f"won {wins:g} of {len(ruled)} comparisons", {"tokens": tokens})
+            )
         return scores
 
     def _text(self, sample: Sample) -> str:
@@ -168,13 +199,17 @@ class Judge(BuiltIn):
         return await asyncio.gather(*map(ask, questions))
 
     async def _ask(self, question: Question, seconds: float) -> Ruling:
-        body = {"model": self.model, "temperature": 0, "max_tokens": self.max_tokens} | (self.extra_body or {})
+        body = {"model": self.model, "temperature": 0, "max_tokens": self.max_tokens} | (
+            self.extra_body or {}
+        )
         body = {key: value for key, value in body.items() if value is not None}
         answer = await self._endpoint.post(body | question.body(self.structured), seconds)
         try:
             choice, usage = answer["choices"][0], answer.get("usage") or {}
             reply, refusal = choice["message"].get("content"), choice["message"].get("refusal")
-            tokens = Counter({kind: int(usage.get(f"{kind}_tokens") or 0) for kind in ("prompt", "completion")})
+            tokens = Counter(
+                {kind: int(usage.get(f"{kind}_tokens") or 0) for kind in ("prompt", "completion")}
+            )
         except (LookupError, TypeError, AttributeError, ValueError):
             raise EndpointError("the server's answer is not a chat completion") from None
         if refusal or choice.get("finish_reason") == "content_filter" or not isinstance(reply, str):

@@ -34,7 +34,11 @@ class Question:
         return f"{word}-{seal(self.completions)}" if self._planted() else word
 
     def body(self, structured: bool) -> dict[str, Any]:
-        choices = f"a number from {self.scale[0]:g} to {self.scale[1]:g}" if self.scale else f"one of: {', '.join(self.labels)}"
+        choices = (
+            f"a number from {self.scale[0]:g} to {self.scale[1]:g}"
+            if self.scale
+            else f"one of: {', '.join(self.labels)}"
+        )
         if not structured:
             ending = f"End your reply with the line `{self._keyword}: X`, where X is {choices}."
             return {"messages": [{"role": "user", "content": f"{self.text}\n\n{ending}"}]}
@@ -44,10 +48,20 @@ class Question:
             low, high = map(int if whole else float, self.scale)
             verdict = {"type": "integer" if whole else "number", "minimum": low, "maximum": high}
         key = self._keyword
-        schema = {"type": "object", "properties": {key: verdict}, "required": [key], "additionalProperties": False}
+        schema = {
+            "type": "object",
+            "properties": {key: verdict},
+            "required": [key],
+            "additionalProperties": False,
+        }
         return {
-            "messages": [{"role": "user", "content": f'{self.text}\n\nReply in JSON, with "{key}" set to {choices}.'}],
-            "response_format": {"type": "json_schema", "json_schema": {"name": "verdict", "strict": True, "schema": schema}},
+            "messages": [
+                {"role": "user", "content": f'{self.text}\n\nReply in JSON, with "{key}" set to {choices}.'}
+            ],
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "verdict", "strict": True, "schema": schema},
+            },
         }
 
     def read(self, reply: str) -> float | str:
@@ -55,7 +69,10 @@ class Question:
         reply = reply.rpartition("</think>")[2].strip()
         out_of = rf"(?: ?(?:/|out of) ?{re.escape(f'{self.scale[1]:g}')})?" if self.scale else ""
         keyword = rf"(?:^[\s*\[]*|(?<![\w-])(?:{_KEYWORD}|({re.escape(self._keyword)})){_BETWEEN})"
-        found = re.search(rf"(?i){keyword}{self._value}{out_of}[\s*_\"'`\]}}.]*$", reply[-300:] if len(reply) <= 300 else "…" + reply[-300:])
+        found = re.search(
+            rf"(?i){keyword}{self._value}{out_of}[\s*_\"'`\]}}.]*$",
+            reply[-300:] if len(reply) <= 300 else "…" + reply[-300:],
+        )
         if not found or "<think>" in reply:
             raise EndpointError(f"the judge's reply does not end with a verdict: {json.dumps(reply[-100:])}")
         verdict = self._normalise(found[2])
@@ -70,7 +87,11 @@ class Question:
         return {self._normalise(value) for text in self.completions for value in pattern.findall(text)}
 
     def _normalise(self, value: str) -> float | str:
-        return float(value) if self.scale else next(label for label in self.labels if re.fullmatch(re.escape(label), value, re.IGNORECASE))
+        return (
+            float(value)
+            if self.scale
+            else next(label for label in self.labels if re.fullmatch(re.escape(label), value, re.IGNORECASE))
+        )
 
 
 def seal(texts: Sequence[str]) -> str:

@@ -63,9 +63,7 @@ class Judge:
                 return self._listing_is(given, gold, listing_is_gold=False)
             case Named(), Named():
                 return self._same_named(gold, given)
-            case (Relation(), Relation() | Named()) | (Named(), Relation()) if self._same_relation(
-                gold, given
-            ):
+            case (Relation() | Named()) as a, (Relation() | Named()) as b if self._same_relation(a, b):
                 return True
             case Named(_, value), _:
                 return not isinstance(given, Relation) and self.same(value, given)
@@ -80,14 +78,10 @@ class Judge:
                 return (fits or len(gold.items) > 2) and self._in_order(gold.items, given.items)
             case Matrix(), Matrix():
                 return len(gold.rows) == len(given.rows) and all(map(self._in_order, gold.rows, given.rows))
-            case (Ratio(), Ratio() | Scalar()) | (Scalar(), Ratio()):
-                return self._same_ratio(gold, given)
-            case (Text(), Text() | Scalar()) | (Scalar(), Text()):
-                a, b = (
-                    each.tokens if isinstance(each, Text) else each.expression.tokens
-                    for each in (gold, given)
-                )
-                return _spelling(a) == _spelling(b) != "" or symbolic.same(a, b)
+            case (Ratio() | Scalar()) as p, (Ratio() | Scalar()) as q:
+                return self._same_ratio(p, q)
+            case (Text() | Scalar()) as x, (Text() | Scalar()) as y:
+                return _spelling(x.tokens) == _spelling(y.tokens) != "" or symbolic.same(x.tokens, y.tokens)
         return False
 
     def _in_order(self, gold: Sequence[Value], given: Sequence[Value]) -> bool:
@@ -107,10 +101,7 @@ class Judge:
                 not (gold.value and given.value) or self.same(gold.value, given.value)
             )
         if isinstance(gold, Choice):
-            if (
-                isinstance(given, Scalar)
-                and "".join(given.expression.tokens).strip("()") == gold.letter.lower()
-            ):
+            if isinstance(given, Scalar) and "".join(given.tokens).strip("()") == gold.letter.lower():
                 return True
             return gold.value is not None and self.same(gold.value, given)
         assert isinstance(given, Choice)
@@ -161,9 +152,7 @@ class Judge:
             old, new = given.name[2], gold.name[2]
             if is_letter(old) and is_letter(new) and isinstance(given.value, Scalar):
                 swap = {old: new, new: old}
-                renamed = expression.parse(
-                    tuple(swap.get(token, token) for token in given.value.expression.tokens)
-                )
+                renamed = expression.parse(tuple(swap.get(token, token) for token in given.value.tokens))
                 return self.same(gold.value, Scalar(renamed, given.value.unit))
         if len(gold.name) == len(given.name) == 1 and is_letter(gold.name[0]) and is_letter(given.name[0]):
             return self._same_relation(gold, given)  # x = 3 and y = 3 are different lines
@@ -179,7 +168,7 @@ class Judge:
         one = Scalar(expression.parse(("1",)))
         a, b = (each.items if isinstance(each, Ratio) else (each, one) for each in (gold, given))
         if any(_is_clock(each) for each in (a, b)) and (
-            all(map(_is_clock, (a, b))) or a[1].expression.tokens == ("00",)
+            all(map(_is_clock, (a, b))) or a[1].tokens == ("00",)
         ):
             return self._in_order(a, b)
         try:
@@ -216,11 +205,7 @@ def _is_equation(value: Value) -> bool:
 def _results(relation: Relation) -> list[Value]:
     """What a chain of equalities arrives at, or the interval that a double inequality spans."""
     sides, signs = relation.sides, "".join(relation.signs)
-    if (
-        re.fullmatch("[<≤]{2}", signs)
-        and isinstance(sides[1], Scalar)
-        and len(sides[1].expression.tokens) == 1
-    ):
+    if re.fullmatch("[<≤]{2}", signs) and isinstance(sides[1], Scalar) and len(sides[1].tokens) == 1:
         return [Bracketed((sides[0], sides[2]), "(["[signs[0] == "≤"] + ")]"[signs[1] == "≤"])]
     if not re.fullmatch("=*≈?", signs):
         return []
@@ -228,10 +213,10 @@ def _results(relation: Relation) -> list[Value]:
     if len(constants) == 2:
         if same_scalar(constants[0], constants[1], rounding=True):
             return list(constants)
-        if all(len(side.expression.tokens) == 1 for side in constants):
+        if all(len(side.tokens) == 1 for side in constants):
             return []  # `4 = 5` offers both
         return [constants[signs[-1] == "="]]
-    is_zero = isinstance(sides[-1], Scalar) and sides[-1].expression.tokens == ("0",)
+    is_zero = isinstance(sides[-1], Scalar) and sides[-1].tokens == ("0",)
     return [] if is_zero and len(sides) == 2 else [sides[-1]]  # every equation can be written as `... = 0`
 
 
@@ -272,18 +257,16 @@ def _as_tuple(listing: Listing) -> tuple[Value, ...]:
 
 
 def _quotient(a: Scalar, b: Scalar) -> Expression:
-    return expression.parse(("(", *a.expression.tokens, ")", "/", "(", *b.expression.tokens, ")"))
+    return expression.parse(("(", *a.tokens, ")", "/", "(", *b.tokens, ")"))
 
 
 def _is_clock(items: Sequence[Scalar]) -> bool:
-    return bool(
-        re.fullmatch(r"[0-2]?\d:[0-5]\d", ":".join("".join(item.expression.tokens) for item in items))
-    )
+    return bool(re.fullmatch(r"[0-2]?\d:[0-5]\d", ":".join("".join(item.tokens) for item in items)))
 
 
 def _are_anagrams(a: Scalar, b: Scalar) -> bool:
     """`ABC` and `ACB` are equal as products, and different as orderings or words."""
-    x, y = a.expression.tokens, b.expression.tokens
+    x, y = a.tokens, b.tokens
     return x != y and all(len(token) == 1 and token.isupper() for token in x + y)
 
 

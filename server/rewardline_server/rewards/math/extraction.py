@@ -20,7 +20,8 @@ _BRACE = re.compile(r"\\.|[{}]", re.DOTALL)
 _MARKERS: dict[Form, re.Pattern[str]] = {
     "answer_line": re.compile(r"answer[* ]{0,3}[:：]|final answer[* ]{0,3}(?=\n)|答案[:：]"),
     "answer_is": re.compile(
-        r"answer (?:to (?:this|the|your) \w{1,20} )?(?:is|would be|should be|must be)\b(?! (?:correct|right|valid))|答案[是为]"
+        r"answer (?:to (?:this|the|your) \w{1,20} )?"
+        r"(?:is|would be|should be|must be)\b(?! (?:correct|right|valid))|答案[是为]"
     ),
 }
 _CONCLUDES = re.compile(

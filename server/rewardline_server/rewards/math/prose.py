@@ -17,7 +17,8 @@ _PIECE = re.compile(
     rf"(?P<delimited>{_DELIMITED})|(?P<number>{_NUMBER})"
     r"|(?P<command>\\(?:text\w*|mbox|mathrm) ?\{[^{}]{0,100}\}|\\[a-zA-Z]++|\\[%{}$,; ]|[π∞√∛½¼¾⅓⅔⅐-⅞])"
     r"|(?P<word>[a-zA-Z]++(?:['’][a-z]++)?)"
-    r"|(?P<sign>(?<=\d):(?=\d)|!=|\*\*(?=\d)(?<=[\w)]\*\*)|(?<!\*)\*(?!\*)|[-−+/×÷·^_=≈<>≤≥≠±%°|∪∈⁰¹²³⁴-⁹⁻$€£¥α-ω]|(?<=[\d)])!(?= ?[-+*/=)]))"
+    r"|(?P<sign>(?<=\d):(?=\d)|!=|\*\*(?=\d)(?<=[\w)]\*\*)|(?<!\*)\*(?!\*)"
+    r"|[-−+/×÷·^_=≈<>≤≥≠±%°|∪∈⁰¹²³⁴-⁹⁻$€£¥α-ω]|(?<=[\d)])!(?= ?[-+*/=)]))"
     r"|(?P<open>[(\[{])|(?P<close>[)\]}])|(?P<comma>,)|(?P<other>\S)",
     re.DOTALL,
 )
@@ -26,7 +27,8 @@ _SENTENCE_END = re.compile(
 )
 _JOINED = re.compile(
     r"(?P<unit>(?:(?!or\b|and\b)[a-z]+ ){0,2}?[a-z]*?)[\s,;(]*"
-    r"(?:(?P<word>\b(?:or|and/or|and|maybe|perhaps|possibly)\b)(?:[\s,]+(?:maybe|perhaps|possibly|else|even|also|rather|it|is|could|might|be))*)?\s*"
+    r"(?:(?P<word>\b(?:or|and/or|and|maybe|perhaps|possibly)\b)"
+    r"(?:[\s,]+(?:maybe|perhaps|possibly|else|even|also|rather|it|is|could|might|be))*)?\s*"
 )
 _MARKUP = re.compile(r"\\(?:text\w*|q?quad|[ ,;()\[\]])|[$*{}]")
 _COPULA = re.compile(

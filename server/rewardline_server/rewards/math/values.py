@@ -31,6 +31,10 @@ class Scalar:
     unit: str = ""
     """`%`, `degree`, a base such as `base 5`, or a standard unit's name."""
 
+    @property
+    def tokens(self) -> Tokens:
+        return self.expression.tokens
+
 
 @dataclass(frozen=True)
 class Text:
@@ -92,7 +96,8 @@ Value = Scalar | Text | Bracketed | Listing | Matrix | Ratio | Relation | Named 
 
 _THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,]\d|\d)")
 _QUALIFIER = re.compile(
-    r",? ?(?:(?:for|∀) (?:[a-z]{2,} ){0,4}[a-z](?: ∈ \\mathbb\S+)?|(?:where )?(?:\( )?[a-z] ∈ (?:\\mathbb\S+|Z)(?: \))?)$"
+    r",? ?(?:(?:for|∀) (?:[a-z]{2,} ){0,4}[a-z](?: ∈ \\mathbb\S+)?"
+    r"|(?:where )?(?:\( )?[a-z] ∈ (?:\\mathbb\S+|Z)(?: \))?)$"
 )
 _NAME = re.compile(
     r"(?:[lw]|\\angle|\\triangle|\\overline|\\vec)+(?:_(?:[lwn]|\{[^{}]*\}))?'*(?:\([lwn,]+\))?"

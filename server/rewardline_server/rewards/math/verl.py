@@ -5,8 +5,8 @@ import re
 from rewardline import Score
 
 # DAPO normalises as Minerva does (arXiv 2206.14858, appendix D), by these steps in this order.
-_DELETED = r"""square ways integers dollars mph inches hours km units \ldots sue points feet minutes digits cents degrees
-cm gm pounds meters meals edges students childrentickets multiples \text{s} \text{.}""".split()
+_DELETED = r"""square ways integers dollars mph inches hours km units \ldots sue points feet minutes digits cents
+degrees cm gm pounds meters meals edges students childrentickets multiples \text{s} \text{.}""".split()
 _DELETED += ["\\text{\ns}", r"\text{}^2", r"\text{}^3", "\\text{\n}"]
 _DELETED += r"""\text{} \mathrm{th} ^\circ ^{\circ} \; ,\! {,} " \dots""".split()
 _REPLACED = {

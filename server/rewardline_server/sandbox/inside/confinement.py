@@ -24,17 +24,23 @@ def _check(result: int, what: str) -> None:
 class Jail:
     """Landlock and seccomp, for a process that may write only in `scratch`."""
 
-    def __init__(self, scratch: str, readable: Sequence[str], listable: Sequence[str], program: bytes) -> None:
+    def __init__(
+        self, scratch: str, readable: Sequence[str], listable: Sequence[str], program: bytes
+    ) -> None:
         from landlock import FSAccess as Access
         from landlock import Ruleset
 
         self._files = Ruleset(Access((Access.MAKE_SYM << 1) - 1))  # every right of the first ABI
         for path in readable:
             self._files.allow(path, rules=Access.READ_FILE | Access.READ_DIR * os.path.isdir(path))
-        self._files.allow(*filter(os.path.isdir, listable), rules=Access.READ_DIR)  # imports look names up there
+        self._files.allow(
+            *filter(os.path.isdir, listable), rules=Access.READ_DIR
+        )  # imports look names up there
         self._files.allow(os.devnull, rules=Access.READ_FILE | Access.WRITE_FILE)
         use = Access.READ_FILE | Access.WRITE_FILE | Access.READ_DIR
-        self._files.allow(scratch, rules=use | Access.MAKE_REG | Access.MAKE_DIR | Access.REMOVE_FILE | Access.REMOVE_DIR)
+        self._files.allow(
+            scratch, rules=use | Access.MAKE_REG | Access.MAKE_DIR | Access.REMOVE_FILE | Access.REMOVE_DIR
+        )
         self._program = ctypes.create_string_buffer(program, len(program))
         self._header = struct.pack("HP", len(program) // 8, ctypes.addressof(self._program))
 

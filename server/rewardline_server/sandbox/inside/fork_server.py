@@ -24,7 +24,8 @@ _PRELOADED = ("bisect", "copy", "heapq", "itertools", "math", "string", "typing"
 def main(channel: int) -> None:
     connection = _socket.socket(fileno=channel)
     settings = wire.receive(channel)
-    root, children = settings["root"], set()
+    root = settings["root"]
+    children: set[int] = set()
     try:
         jails = _prepare(settings)
         wire.send(channel, None)
@@ -54,7 +55,10 @@ def _prepare(settings: dict[str, Any]) -> list[confinement.Jail | None]:
     standard = [path for path in sys.path if path not in settings["own_path"]]
     if settings["program"]:
         program, listable = bytes.fromhex(settings["program"]), standard + settings["packages_path"]
-        jails = [confinement.Jail(f"{settings['root']}/{role}", settings["readable"], listable, program) for role in ROLES]
+        jails = [
+            confinement.Jail(f"{settings['root']}/{role}", settings["readable"], listable, program)
+            for role in ROLES
+        ]
     for name in _PRELOADED:
         import_module(name)
     sys.path[:] = standard + settings["packages_path"]
@@ -87,7 +91,11 @@ def _child(scratch: str, jail: confinement.Jail | None, descriptors: list[int]) 
             code = 0
         else:
             os.close(CONTROL)
-            code = candidate.serve_calls(job["program"], PEER) if job["serve"] else candidate.run_script(job["program"])
+            code = (
+                candidate.serve_calls(job["program"], PEER)
+                if job["serve"]
+                else candidate.run_script(job["program"])
+            )
     finally:
         os._exit(code)
 
@@ -107,7 +115,9 @@ def _confine(scratch: str, jail: confinement.Jail | None, descriptors: list[int]
     except Exception as error:
         wire.send(control, f"{type(error).__name__}: {error}")
         raise
-    for number, descriptor in enumerate(descriptors):  # each is above its number, so none is overwritten early
+    for number, descriptor in enumerate(
+        descriptors
+    ):  # each is above its number, so none is overwritten early
         os.dup2(descriptor, number)
     os.closerange(len(descriptors), 1024)
     # These were made for the fork server's own streams, and remember their positions.

@@ -9,7 +9,8 @@ from rewardline_server.sandbox.inside import plain_data, wire
 # Forwarded only between two handles: a plain operand could be the expected value, as in `f(x) - 0.5`.
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "matmul", "lt", "le", "gt", "ge")
 _UNARY: dict[str, Callable[..., Any]] = {
-    function.__name__: function for function in (iter, next, len, bool, str, repr, int, float, abs, reversed, operator.neg)
+    function.__name__: function
+    for function in (iter, next, len, bool, str, repr, int, float, abs, reversed, operator.neg)
 }
 # An impostor would be asked to judge itself by these methods of `str` and `set`.
 _JUDGING = ("startswith", "endswith", "issubset", "issuperset", "isdisjoint")
@@ -136,7 +137,9 @@ class Link:
         if isinstance(error, MemoryError):
             self._sever("memory")
         if isinstance(error, StopIteration) and operation != "next":
-            raise RuntimeError("StopIteration")  # or it would end the tests' `all(map(...))` early, with a pass
+            raise RuntimeError(
+                "StopIteration"
+            )  # or it would end the tests' `all(map(...))` early, with a pass
         raise error
 
     def serve(self) -> NoReturn:
@@ -180,7 +183,7 @@ class Link:
         if isinstance(value, type) and issubclass(value, Exception):
             base = next(base for base in value.__bases__ if issubclass(base, Exception))
             return ["exception", id(value), value.__name__, self._encode(base)]
-        return ["mine", id(value), type(value).__eq__ is not object.__eq__]
+        return ["mine", id(value), any("__eq__" in vars(base) for base in type(value).__mro__[:-1])]
 
     def _import(self, data: Any) -> Any:
         kind, number, *more = data

@@ -12,7 +12,11 @@ Other = Callable[[Any], Any]
 
 _SEQUENCES: dict[str, Any] = {kind.__name__: kind for kind in (list, tuple, set, frozenset, deque)}
 _MAPPINGS: dict[str, Any] = {kind.__name__: kind for kind in (Counter, OrderedDict, dict)}
-_VIEWS = {type(getattr(kind(), view)()): view for kind in (dict, OrderedDict) for view in ("keys", "values", "items")}
+_VIEWS = {
+    type(getattr(kind(), view)()): view
+    for kind in (dict, OrderedDict)
+    for view in ("keys", "values", "items")
+}
 # Types that are rebuilt by calling them with plain arguments.
 _RECORDS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
     "builtins.complex": lambda value: (value.real, value.imag),
@@ -32,7 +36,13 @@ MUTABLE = (list, dict, set, deque, bytearray)
 
 def encode(value: Any, other: Other) -> Any:
     kind = type(value)
-    if value is None or kind is str or kind is bool or kind is float or (kind is int and value.bit_length() < 64):
+    if (
+        value is None
+        or kind is str
+        or kind is bool
+        or kind is float
+        or (kind is int and value.bit_length() < 64)
+    ):
         return value
     if isinstance(value, tuple) and hasattr(kind, "_fields"):
         return ["namedtuple", list(kind._fields), [encode(item, other) for item in value]]
@@ -45,13 +55,13 @@ def encode(value: Any, other: Other) -> Any:
     if issubclass(kind, int):
         return ["int", hex(value)]
     if issubclass(kind, float | str):
-        return (float.__float__ if issubclass(kind, float) else str.__str__)(value)  # type: ignore[operator]
+        return (float.__float__ if issubclass(kind, float) else str.__str__)(value)
     if issubclass(kind, bytes | bytearray):
         return ["bytes" if issubclass(kind, bytes) else "bytearray", value.hex()]
     if kind in _VIEWS:
         return ["view", _VIEWS[kind], [encode(item, other) for item in value]]
-    if kind is type and getattr(builtins, value.__name__, None) is value:
-        return ["type", value.__name__]
+    if kind is type and getattr(builtins, name := value.__name__, None) is value:
+        return ["type", name]
     if (name := f"{kind.__module__}.{kind.__name__}") in _RECORDS:
         return ["record", name, [encode(part, other) for part in _RECORDS[name](value)]]
     if (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.ndarray | numpy.generic):
@@ -78,7 +88,9 @@ def decode(data: Any, other: Other) -> Any:
             return namedtuple("namedtuple", fields, rename=True)(*(decode(item, other) for item in items))
         case ["view", "keys" | "values" | "items" as view, encoded]:
             items = [decode(item, other) for item in encoded]
-            pairs = dict.fromkeys(items) if view == "keys" else enumerate(items) if view == "values" else items
+            pairs = (
+                dict.fromkeys(items) if view == "keys" else enumerate(items) if view == "values" else items
+            )
             return getattr(dict(pairs), view)()
         case ["type", name] if isinstance(kind := getattr(builtins, name), type) and name != "__loader__":
             return kind
@@ -87,7 +99,9 @@ def decode(data: Any, other: Other) -> Any:
             return getattr(import_module(module), kind)(*(decode(part, other) for part in parts))
         case ["ndarray", str(dtype), shape, items]:
             numeric = dtype.startswith(("bool", "int", "uint", "float", "complex"))
-            return import_module("numpy").array(decode(items, other), dtype if numeric else None).reshape(shape)
+            return (
+                import_module("numpy").array(decode(items, other), dtype if numeric else None).reshape(shape)
+            )
     return other(data)
 
 

@@ -29,7 +29,8 @@ class _Guarded(Link):
     def perform(self, operation: str, arguments: list[Any], keywords: dict[str, Any]) -> Any:
         target = arguments[0]
         allowed = operation in ("call", "iter", "next", "len", "bool", "isinstance") or (
-            type(target).__module__ == MODULE and not (operation.endswith("attr") and arguments[1].startswith("_"))
+            type(target).__module__ == MODULE
+            and not (operation.endswith("attr") and arguments[1].startswith("_"))
         )
         if not (allowed and id(target) in self._exported):
             raise AttributeError("this is not available to the program")
@@ -45,7 +46,9 @@ class _Fallback(dict[str, Any]):
 
     def __missing__(self, name: str) -> Any:
         module = "numpy" if name == "np" else name
-        if (module in sys.stdlib_module_names or module == "numpy") and re.search(rf"\b{name}\s*\.", self._source):
+        if (module in sys.stdlib_module_names or module == "numpy") and re.search(
+            rf"\b{name}\s*\.", self._source
+        ):
             return import_module(module)
         if name in _USUAL_IMPORTS:
             return getattr(import_module(_USUAL_IMPORTS[name]), name)
@@ -129,7 +132,9 @@ class _Suite:
     def _run_case(self, arguments: list[Any], accepted: list[Any]) -> None:
         returned = self._entry(*arguments)
         if not any(_matches(expected, returned, self._job["tolerance"]) for expected in accepted):
-            raise AssertionError("returned an object" if isinstance(returned, Handle) else f"returned {returned!r:.200}")
+            raise AssertionError(
+                "returned an object" if isinstance(returned, Handle) else f"returned {returned!r:.200}"
+            )
 
 
 class _BrokenTests(Exception):
@@ -150,7 +155,10 @@ def run_tests(job: dict[str, Any], control: int, descriptor: int) -> None:
     for number, test in enumerate(suite.tests[job["first"] :], job["first"] + 1):
         verdict = _attempt(test, link)
         if number == len(suite.tests) and not job["first"] and suite.is_untouched_since(calls):
-            verdict = ["invalid", "the tests never use the program; is its name a builtin's, with no entry_point?"]
+            verdict = [
+                "invalid",
+                "the tests never use the program; is its name a builtin's, with no entry_point?",
+            ]
         wire.send(control, verdict)
         if link.fault:
             break
@@ -187,17 +195,21 @@ def _unittest_cases(unittest: Any, names: dict[str, Any]) -> Iterator[Any]:
     for name, value in list(names.items()):
         if isinstance(value, type) and issubclass(value, unittest.TestCase) and value.__module__ == MODULE:
             del names[name]
-            value.setUpClass()
+            value.setUpClass()  # type: ignore[attr-defined]
             yield from unittest.defaultTestLoader.loadTestsFromTestCase(value)
 
 
 def _matches(expected: Any, value: Any, tolerance: float | None) -> bool:
     """Equality with an expected value that came as JSON, which has no tuples and only text for keys."""
     if isinstance(expected, list) and isinstance(value, list | tuple):
-        return len(expected) == len(value) and all(_matches(*pair, tolerance) for pair in zip(expected, value, strict=True))
+        return len(expected) == len(value) and all(
+            _matches(*pair, tolerance) for pair in zip(expected, value, strict=True)
+        )
     if isinstance(expected, dict) and isinstance(value, dict):
         items = {str(key): item for key, item in value.items()}
-        return len(value) == len(expected) and all(key in items and _matches(expected[key], items[key], tolerance) for key in expected)
+        return len(value) == len(expected) and all(
+            key in items and _matches(expected[key], items[key], tolerance) for key in expected
+        )
     if tolerance and isinstance(expected, float) and isinstance(value, int | float):
         return math.isclose(expected, value, rel_tol=tolerance, abs_tol=tolerance)
     return bool(expected == value)

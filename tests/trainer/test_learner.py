@@ -1,0 +1,162 @@
+"""The learner's gradient is that of the plain formula, however it packs, splits and skips."""
+
+import copy
+import random
+import statistics
+
+import pytest
+import torch
+
+from rewardline import Component, Result, Sample
+from rewardline_trainer._algorithm import PRESETS
+from rewardline_trainer._config import TrainConfig
+from rewardline_trainer._generation import Completion
+from rewardline_trainer._learner import Learner
+from rewardline_trainer._policy import Policy
+from rewardline_trainer._recipe import build_recipe
+from rewardline_trainer._rollouts import Rollout
+from tests.trainer import tiny
+from tests.trainer.test_policy import MODELS, PROMPTS
+
+SCORES = [[1, 0, None, 0.5, 1], [1, 1, 1, 1, 1], [0, 0.5, 1, 0, 0], [0, 1, None, None, 1]]
+
+
+def make_groups(scores=SCORES):
+    draw = random.Random(0)
+
+    def rollout(prompt, score):
+        ids = [
+            draw.choice([0, 4, 5]) for _ in range(draw.randint(1, 7))
+        ]  # 0 is both padding and the stop token
+        verdict = {"score": score, "status": "error" if score is None else "ok"}
+        completion = Completion(ids, [-2.5] * len(ids), "length" if len(ids) > 5 else "stop")
+        return Rollout(
+            prompt,
+            completion,
+            Sample(completion=""),
+            Result(**verdict, components={"r": Component(**verdict)}),
+        )
+
+    return [
+        [rollout(prompt, score) for score in group] for prompt, group in zip(PROMPTS, scores, strict=False)
+    ]
+
+
+def make_learner(model, algorithm="grpo", **settings):
+    config = TrainConfig(
+        model="", data={"train": ""}, output="", algorithm=algorithm, temperature=0.7, **settings
+    )
+    reference = copy.deepcopy(model)
+    reference.lm_head.weight.data *= 2
+    return Learner(
+        Policy(model, torch.float32), Policy(reference, torch.float32), build_recipe(config), config
+    )
+
+
+def gradient(learner, groups):
+    learner.backward(*learner.prepare(groups))
+    return [weight.grad for weight in learner.policy.model.parameters()]
+
+
+def plain_terms(model, groups):
+    """Each scored rollout, its GRPO advantage, and its log-probabilities from a pass of its own."""
+    for group in groups:
+        scored = [rollout for rollout in group if rollout.result.score is not None]
+        scores = [rollout.result.score for rollout in scored]
+        for rollout in scored:
+            advantage = (rollout.result.score - statistics.mean(scores)) / (statistics.stdev(scores) + 1e-6)
+            yield (
+                rollout,
+                advantage,
+                tiny.plain_logprobs(model, rollout.prompt_ids, rollout.completion.token_ids, 0.7),
+            )
+
+
+@pytest.mark.parametrize("budget", [1, 16, 4096])
+@pytest.mark.parametrize("kind", MODELS)
+def test_any_model_and_micro_batch_size(kind, budget):
+    model, groups = tiny.build(kind, **MODELS[kind]).eval(), make_groups()
+    loss = torch.cat([-advantage * logprob for _, advantage, logprob in plain_terms(model, groups)]).mean()
+    expected = list(torch.autograd.grad(loss, list(model.parameters())))
+    torch.testing.assert_close(
+        gradient(make_learner(model, micro_batch_tokens=budget), groups), expected, atol=1e-5, rtol=1e-4
+    )
+
+
+@pytest.mark.parametrize("aggregation", ["token_mean", "sequence_mean", "constant_length"])
+def test_a_kl_term_a_correction_and_masked_truncation_together(aggregation):
+    model, groups = tiny.build().eval(), make_groups()
+    algorithm = {
+        "aggregation": aggregation,
+        "kl": {"type": "k2", "coefficient": 0.5},
+        "correction": {"type": "truncate", "high": 1.1},
+        "mask_truncated": True,
+    }
+    learner = make_learner(model, algorithm, micro_batch_tokens=12, max_new_tokens=7)
+    losses = []
+    for rollout, advantage, logprob in plain_terms(model, groups):  # the group without spread too
+        if rollout.completion.finish_reason == "stop":
+            reference = tiny.plain_logprobs(
+                learner._reference.model, rollout.prompt_ids, rollout.completion.token_ids, 0.7
+            )
+            weight = (logprob.detach() + 2.5).exp().clamp(max=1.1)
+            losses.append(-weight * advantage * logprob + 0.5 * (logprob - reference.detach()) ** 2 / 2)
+    loss = {
+        "token_mean": torch.cat(losses).mean(),
+        "sequence_mean": torch.stack([each.mean() for each in losses]).mean(),
+        "constant_length": torch.cat(losses).sum() / (7 * len(losses)),
+    }[aggregation]
+    expected = list(torch.autograd.grad(loss, list(model.parameters())))
+    torch.testing.assert_close(gradient(learner, groups), expected, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("algorithm", "skipped"),
+    [
+        ("grpo", True),
+        ({"entropy": {"coefficient": 0}}, True),
+        ({"entropy": {"coefficient": 0.1}}, False),
+        ({"kl": "k3"}, False),
+        ({"kl": {"type": "k1", "place": "reward"}}, False),
+        ({"advantage": "gae"}, False),
+    ],
+)
+def test_a_group_without_spread_is_skipped_only_if_nothing_else_needs_it(algorithm, skipped):
+    _, counted, trained = make_learner(tiny.build(), algorithm).prepare(make_groups([[1, 1, 1]]))
+    assert (counted, trained) == ([0, 1, 2], set() if skipped else {0, 1, 2})
+
+
+def test_the_entropy_bonus_raises_entropy():
+    learner = make_learner(
+        tiny.build(initializer_range=0.3), {"entropy": {"coefficient": 1}}, learning_rate=1e-3
+    )
+    first, second = (learner.update(make_groups([[1, 1, 1]]), done)["entropy"] for done in range(2))
+    assert 0 < first < second
+
+
+def test_a_kl_penalty_in_the_reward_is_paid_token_by_token():
+    learner = make_learner(
+        tiny.build(), {"type": "pg", "kl": {"type": "k1", "place": "reward", "coefficient": 0.5}}
+    )
+    columns = learner.prepare(make_groups([[1]]))[0].columns
+    penalties = 0.5 * (columns["old_logprob"] - columns["ref_logprob"])[0]
+    torch.testing.assert_close(columns["advantages"][0], 1 - penalties.flip(0).cumsum(0).flip(0))
+    assert penalties.any()
+
+
+def test_a_null_score_leaves_the_baseline():
+    advantages = (
+        make_learner(tiny.build(), "dr_grpo")
+        .prepare(make_groups([[1.0, 0.5, None]]))[0]
+        .columns["advantages"]
+    )
+    assert advantages[:, 0].tolist() == [0.25, -0.25]
+
+
+@pytest.mark.parametrize("algorithm", [*PRESETS, {"advantage": "gdpo"}])
+def test_an_unscored_completion_changes_nothing(algorithm):
+    groups = make_groups()
+    without = [[rollout for rollout in group if rollout.result.score is not None] for group in groups]
+    gradients = [gradient(make_learner(tiny.build(), algorithm), each) for each in (groups, without)]
+    torch.testing.assert_close(*gradients, rtol=0, atol=0)
+    assert all(each.isfinite().all() and each.any() for each in gradients[0])

@@ -1,0 +1,92 @@
+"""A step's scored rollouts as tensors, with their advantages."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from rewardline import Component, RewardlineError
+from rewardline_trainer._packing import pack
+from rewardline_trainer._policy import Policy
+from rewardline_trainer._rollouts import Rollout
+from rewardline_trainer.advantages import Estimator
+
+
+class Experience:
+    """Its `columns` are [completions, tokens] on the CPU, and 0 on padding. A `null` score has no row."""
+
+    def __init__(self, groups: Sequence[Sequence[Rollout]], temperature: float, budget: int) -> None:
+        scored = [
+            (at, each) for at, group in enumerate(groups) for each in group if each.result.score is not None
+        ]
+        self.groups = [at for at, _ in scored]
+        self.rollouts = [rollout for _, rollout in scored]
+        self._temperature, self._budget = temperature, budget
+        completions = [rollout.completion for rollout in self.rollouts]
+        sampled = pad_sequence([torch.tensor(each.logprobs) for each in completions], batch_first=True)
+        self.lengths = [len(each.token_ids) for each in completions]
+        self.mask = torch.arange(sampled.shape[1]) < torch.tensor(self.lengths)[:, None]
+        self.columns = {"sampled_logprob": sampled, "action_mask": self.mask}
+
+    def passes(
+        self, policy: Policy, rows: Sequence[int], entropy: bool = False
+    ) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
+        """Micro-batches that cover `rows`: their rows, and the policy's outputs for them."""
+        sequences = [
+            self.rollouts[row].prompt_ids + self.rollouts[row].completion.token_ids[:-1] for row in rows
+        ]
+        for members, tree in pack(sequences, policy.sharing, self._budget):
+            batch = [rows[member] for member in members]
+            completions = [self.rollouts[row].completion.token_ids for row in batch]
+            yield batch, policy.evaluate(tree, completions, self._temperature, entropy)
+
+    @torch.no_grad()
+    def record(self, policy: Policy, rows: Sequence[int], names: dict[str, str]) -> None:
+        """Keep the policy's outputs as columns: `names` maps the one to the other."""
+        for column in names.values():
+            self.columns[column] = torch.zeros(self.mask.shape)
+        for batch, outputs in self.passes(policy, rows):
+            for output in outputs.keys() & names.keys():
+                self.columns[names[output]][batch, : outputs[output].shape[1]] = outputs[output].cpu()
+
+    def estimate(self, estimator: Estimator, penalty: Tensor | None) -> None:
+        """Add the `advantages` column, and `value_targets` if there is a critic."""
+        results = [rollout.result for rollout in self.rollouts]
+        rewards = (
+            torch.zeros(self.mask.shape, dtype=torch.float64)
+            if penalty is None
+            else -penalty.double() * self.mask
+        )
+        last = torch.tensor(self.lengths) - 1
+        rewards[range(len(results)), last] += torch.tensor(
+            [each.score for each in results], dtype=torch.float64
+        )
+        components = [list(map(_counted_score, each.components.values())) for each in results]
+        inputs = {
+            "rewards": rewards,
+            "scores": rewards.sum(1),
+            "groups": torch.tensor(self.groups),
+            "components": torch.tensor(components, dtype=torch.float64),
+            "weights": torch.tensor(
+                [each.weight for each in results[0].components.values()], dtype=torch.float64
+            ),
+            "action_mask": self.mask,
+        }
+        if "values" in estimator.inputs:
+            output = estimator(**inputs, values=self.columns["old_value"].double())
+            if not isinstance(output, tuple):
+                raise RewardlineError(
+                    "an estimator that reads `values` must return advantages and the critic's targets"
+                )
+            advantages, self.columns["value_targets"] = output[0], output[1].float()
+        else:
+            advantages = estimator(**inputs)
+        self.columns["advantages"] = (
+            advantages[:, None] if advantages.ndim == 1 else advantages
+        ).float() * self.mask
+
+
+def _counted_score(component: Component) -> float:
+    stand_in = component.details.get("on_error") if component.status == "error" else None
+    return next((float(each) for each in (component.score, stand_in) if each is not None), torch.nan)

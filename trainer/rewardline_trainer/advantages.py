@@ -1,0 +1,137 @@
+"""Advantage estimators. Each sees a step's scored completions; one with a `null` score is never among them.
+
+An estimator names its inputs as parameters without defaults, and its settings as parameters with them:
+
+    rewards      [completions, tokens]   the score on the last token, less any KL penalty on each
+    scores       [completions]           the sum of `rewards`
+    groups       [completions]           equal for the completions of one prompt
+    components   [completions, rewards]  the service's unweighted scores, NaN where there is none
+    weights      [rewards]
+    values       [completions, tokens]   the critic's; asking for them is what creates a critic
+    action_mask  [completions, tokens]
+
+It returns one advantage for each completion or each token; with a critic, also the critic's targets.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, TypeVar
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+
+from rewardline._registry import Registry, derive_name
+from rewardline_trainer._formula import Formula
+
+__all__ = ["Estimator", "advantage", "create_advantage"]
+
+F = TypeVar("F", bound=Callable[..., Tensor | tuple[Tensor, Tensor]])
+Discount = Annotated[float, Field(ge=0, le=1)]
+
+_INPUTS = ("rewards", "scores", "groups", "components", "weights", "values", "action_mask")
+_ESTIMATORS: Registry[Formula] = Registry("advantage")
+
+
+def advantage(function: F) -> F:
+    """Register an estimator under its function's name."""
+    _ESTIMATORS.add(derive_name(function.__name__, "advantage"), Formula.of(function, _INPUTS))
+    return function
+
+
+@dataclass(frozen=True)
+class Estimator:
+    _formula: Formula
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return self._formula.inputs
+
+    @property
+    def defaults(self) -> dict[str, Any]:
+        return self._formula.defaults
+
+    def __call__(self, **tensors: Tensor) -> Any:
+        return self._formula(tensors)
+
+
+def create_advantage(name: str, /, **settings: Any) -> Estimator:
+    return Estimator(_ESTIMATORS[name].configure(settings))
+
+
+def _by_group(function: Callable[[Tensor], Tensor], scores: Tensor, groups: Tensor) -> Tensor:
+    """`function` on each group's known scores. Without spread they get exactly 0, which rounding would not give."""
+    result = torch.zeros_like(scores)
+    for group in groups.unique():
+        members = (groups == group) & ~scores.isnan()
+        if len(scores[members].unique()) > 1:
+            result[members] = function(scores[members])
+    return result
+
+
+def _whiten(values: Tensor, mask: Tensor) -> Tensor:
+    known = values[mask.bool()]
+    if len(known.unique()) < 2:
+        return torch.zeros_like(values)
+    return torch.where(mask.bool(), (values - known.mean()) / (known.var() + 1e-8).sqrt(), 0)
+
+
+def _discount(values: Tensor, factor: float) -> Tensor:
+    """Each token's value plus `factor` times the next one's result."""
+    result = values.clone()
+    for at in reversed(range(values.shape[1] - 1)):
+        result[:, at] += factor * result[:, at + 1]
+    return result
+
+
+@advantage
+def returns(rewards: Tensor, action_mask: Tensor, gamma: Discount = 1.0) -> Tensor:
+    """The discounted reward to go."""
+    return _discount(rewards * action_mask, gamma)
+
+
+@advantage
+def gae(
+    rewards: Tensor,
+    values: Tensor,
+    action_mask: Tensor,
+    gamma: Discount = 1.0,
+    lam: Discount = 1.0,
+    whiten: bool = True,
+) -> tuple[Tensor, Tensor]:
+    """Generalised advantage estimation (arXiv 1506.02438). The value after a completion's end is 0."""
+    values = values * action_mask
+    following = torch.nn.functional.pad(values[:, 1:], (0, 1))
+    advantages = _discount(rewards * action_mask + gamma * following - values, gamma * lam)
+    return _whiten(advantages, action_mask) if whiten else advantages, advantages + values
+
+
+@advantage
+def grpo(scores: Tensor, groups: Tensor, epsilon: PositiveFloat = 1e-6) -> Tensor:
+    """Scores standardised within their group (arXiv 2402.03300)."""
+    return _by_group(lambda group: (group - group.mean()) / (group.std() + epsilon), scores, groups)
+
+
+@advantage
+def dr_grpo(scores: Tensor, groups: Tensor) -> Tensor:
+    """Scores less their group's mean (arXiv 2503.20783)."""
+    return _by_group(lambda group: group - group.mean(), scores, groups)
+
+
+@advantage
+def rloo(scores: Tensor, groups: Tensor) -> Tensor:
+    """Scores less the mean of the group's others (arXiv 2402.14740)."""
+    return _by_group(lambda group: (group - group.mean()) * len(group) / (len(group) - 1), scores, groups)
+
+
+@advantage
+def reinforce_pp(rewards: Tensor, action_mask: Tensor, gamma: Discount = 1.0) -> Tensor:
+    """The reward to go, whitened over the step's tokens (arXiv 2501.03262)."""
+    return _whiten(returns(rewards, action_mask, gamma), action_mask)
+
+
+@advantage
+def gdpo(components: Tensor, weights: Tensor, groups: Tensor, epsilon: PositiveFloat = 1e-6) -> Tensor:
+    """Each reward standardised in its group, then the weighted sum over the step (arXiv 2601.05242)."""
+    total = torch.stack([grpo(column, groups, epsilon) for column in components.T], dim=1) @ weights
+    return total / (total.std() + epsilon) if total.any() else total  # its mean is 0 already

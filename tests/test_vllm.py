@@ -34,7 +34,7 @@ def test_vllm_follows_the_trainers_weights(service, tmp_path):
         group_size=4,
         max_new_tokens=12,
         temperature=0.7,
-        learning_rate=3e-5,
+        learning_rate=3e-6,
     )
     for arguments in ([], ["steps=4", "--resume"]):
         done = run("train", config, *arguments)

@@ -17,9 +17,9 @@ from tests.rewards.test_math import score
 
 seeded = settings(derandomize=True, max_examples=400, deadline=None, database=None)
 
-SYMBOLS = r"""\boxed{ \frac \sqrt \text{ \sin \log \begin{pmatrix} \end{pmatrix} \\ & \{ \} { } ( ) [ ] | ^ _ ! % ° $ , ; :
-= < \le \pm \cup \in \infty \overline + - * / . 0 1 12 0.5 1e9 x f i e A B m or and million ² ½ √ ٣ ** #### Answer:
-<answer> </answer> <think> </think> <tool_call> </tool_call> ``` " '""".split()
+SYMBOLS = r"""\boxed{ \frac \sqrt \text{ \sin \log \begin{pmatrix} \end{pmatrix} \\ & \{ \} { } ( ) [ ] | ^ _ ! % ° $
+, ; : = < \le \pm \cup \in \infty \overline + - * / . 0 1 12 0.5 1e9 x f i e A B m or and million ² ½ √ ٣ **
+#### Answer: <answer> </answer> <think> </think> <tool_call> </tool_call> ``` " '""".split()
 soup = st.lists(st.sampled_from([*SYMBOLS, " ", "\n", "The answer is "]), max_size=14).map("".join)
 
 

@@ -198,7 +198,7 @@ def test_without_landlock_the_reward_refuses_and_the_others_work(tmp_path):
 
 @pytest.mark.parametrize(
     "params",
-    [{"sandbox": "none"}, {"packages": ["os"]}, {"sandbox_url": "http://127.0.0.1:1"}, {"time_limit": 6}],
+    [{"sandbox": "none"}, {"packages": ["os"]}, {"sandbox_url": "http://127.0.0.1:1"}, {"time_limit": 11}],
 )
 def test_a_request_cannot_loosen_the_sandbox(service, params):
     response = service.post(samples=[], rewards=[{"type": "code", **params}])

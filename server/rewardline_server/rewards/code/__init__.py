@@ -40,7 +40,7 @@ class Code(BuiltIn):
     float_tolerance: Annotated[
         float | None, Field(gt=0, description="Absolute or relative, for outputs.")
     ] = None
-    time_limit: Annotated[float, Field(gt=0, le=3600, description="CPU seconds for each test."), LIMIT] = 5.0
+    time_limit: Annotated[float, Field(gt=0, le=3600, description="CPU seconds for each test."), LIMIT] = 10.0
     memory_mb: Annotated[int, Field(ge=64), LIMIT] = 1024
     language: Annotated[str, Field(pattern=r"^\w+$", description="Any but python needs sandbox_url.")] = (
         "python"

@@ -35,7 +35,8 @@ _COPULA = re.compile(
     r"(?:\b(?:is|are|was|were|be|equals|equal to)|[=:])(?: (?:approximately|about|exactly|only|just))?[\s*]*$"
 )
 _ASIDE = re.compile(
-    r"(?:\b(?:in|on|at|for|after|before|over|than|per|with|from|all|of) (?:the |a |these |those )?(?:first |last |full )?|#)$"
+    r"(?:\b(?:in|on|at|for|after|before|over|than|per|with|from|all|of) "
+    r"(?:the |a |these |those )?(?:first |last |full )?|#)$"
 )
 _DENIAL = re.compile(
     r"(?:\bnot|n't|\bnever|\b(?:more|less|greater|fewer) than|\bbetween|\bneither|\bnor)(?: be| equal to)?[\s*]*$"

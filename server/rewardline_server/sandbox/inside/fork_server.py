@@ -15,7 +15,7 @@ import warnings
 from importlib import import_module
 from typing import Any, NoReturn
 
-from rewardline_server.sandbox.inside import ROLES, candidate, confinement, tester, wire
+from rewardline_server.sandbox.inside import ROLES, candidate, confinement, plain_data, tester, wire
 
 CONTROL, PEER = 3, 4
 _PRELOADED = ("bisect", "copy", "heapq", "itertools", "math", "string", "typing")
@@ -66,9 +66,22 @@ def _prepare(settings: dict[str, Any]) -> list[confinement.Jail | None]:
     sys.set_int_max_str_digits(0)
     site.setquit()
     warnings.simplefilter("ignore")
+    _warm_up()
     gc.collect()
     gc.freeze()
     return jails
+
+
+def _warm_up() -> None:
+    """Do once what Python does on first use, and would otherwise do again in every child."""
+    reader, writer = os.pipe()
+    for _ in range(20):
+        exec(compile("from typing import List\ndef f(x: List[int]): return [y for y in x]", "", "exec"), {})
+        wire.send(writer, plain_data.encode([1, "a", (2.5, None), {1: {2}}], repr))
+        plain_data.decode(wire.receive(reader), repr)
+        open(reader, encoding="utf-8", closefd=False).close()
+    os.close(reader)
+    os.close(writer)
 
 
 def _next_request(connection: _socket.socket) -> tuple[str, int, list[int]] | None:

@@ -36,6 +36,8 @@ EQUAL = table(r"""
 60 ¦ 60 km/h
 9.8 ¦ 9.8\,\mathrm{m/s^2}
 5 ¦ 5 m
+10 ¦ 10\,\text{N}
+5 ¦ \text{The answer is } 5
 2 m + 1 ¦ 1+2m
 15 ¦ 15th
 5000000 ¦ 5 million
@@ -145,6 +147,8 @@ DIFFERENT = table(r"""
 4 ¦ 4i
 4 ¦ 4!
 4 ¦ 4 +
+4 ¦ \94
+4 ¦ 4 million)
 4 ¦ 4^
 4 ¦ 4 \text{ million}
 4 ¦ 4 \text{ squared}
@@ -253,6 +257,9 @@ He earns $1,000.50! ¦ 1000.5
 That leaves 2/3 of the cake. ¦ \frac23
 The area is 12 m². ¦ 12
 - 12 ¦ 12
+Answer: 18<|endoftext|> ¦ 18
+Answer: First, 3 * 4 = 12. Then 12 + 1 = 13. ¦ 13
+Answer:⏎1. First we get 3⏎2. So it is 7 ¦ 7
 So $x = \sqrt{2}$. ¦ \sqrt2
 """)
 
@@ -285,6 +292,7 @@ The answer is 4, 5, 6. ¦ 4
 The answer is 4 apples or 5 apples. ¦ 4
 The answer is 4. Or maybe 5. ¦ 4
 The answer is 4 or more. ¦ 4
+The answer is 3 hours and 20 minutes. ¦ 3
 The answer is not 4. ¦ 4
 The answer is between 4 and 6. ¦ 4
 #### 4 or 5 ¦ 4

@@ -134,6 +134,15 @@ def test_the_entropy_bonus_raises_entropy():
     assert 0 < first < second
 
 
+def test_the_critic_learns_to_explain_the_returns():
+    learner, groups = (
+        make_learner(tiny.build(), "ppo", learning_rate=1e-3),
+        make_groups([[0] * 5, [1] * 5] * 2),
+    )
+    explained = [learner.update(groups, done)["explained_variance"] for done in range(15)]
+    assert explained[0] == 0 < 0.7 < explained[-1]
+
+
 def test_a_kl_penalty_in_the_reward_is_paid_token_by_token():
     learner = make_learner(
         tiny.build(), {"type": "pg", "kl": {"type": "k1", "place": "reward", "coefficient": 0.5}}

@@ -72,11 +72,10 @@ def test_every_preset_raises_the_reward(train, tmp_path, preset):
         assert {"policy_loss", "value_loss", "entropy", "kl", "clip_fraction", "kl_coefficient"} <= steps[
             0
         ].keys()
-        assert max(line["explained_variance"] or 0 for line in steps) > steps[0]["explained_variance"] + 0.05
 
 
 def test_dynamic_sampling_draws_until_groups_have_spread(train, tmp_path):
-    train("algorithm=dapo", "steps=1", "group_size=2", "max_new_tokens=3")
+    train("algorithm=dapo", "steps=1", "group_size=6", "max_new_tokens=4")
     train("algorithm=dapo", "steps=1", "reward.rewards=[constant]", f"output={tmp_path / 'flat'}")
     groups = {}
     for sample in read_samples(tmp_path / "run/rollouts/train-000001.jsonl"):

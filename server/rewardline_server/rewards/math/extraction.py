@@ -31,6 +31,8 @@ _HEDGES = re.compile(
     r"(?i)(?:^\W*|, )or\b|\b(?:alternatively|maybe|perhaps|possibly|(?:could|might|may) (?:also )?be)\b"
 )
 _LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)  # unlike `lower`, keeps every offset
+_WORKING = re.compile(r"(?:First|Let|To|We|Step|Since|Given)\b|1\. [A-Za-z].*\n+2\. ")
+_SPECIAL_TOKEN = re.compile(r"<\|\w{1,30}\|>|</s>")
 _BOLD = re.compile(r"(?<![\w)])\*\*(?![\s*])([^*\n]{1,200})\*\*(?!:)")
 
 
@@ -46,6 +48,7 @@ class Found:
 def find_answer(
     text: str, forms: Collection[Form], question: str = "", truncated: bool = False
 ) -> Found | None:
+    text = _SPECIAL_TOKEN.sub("\n", text)
     if "answer_tag" in forms and "<answer>" in text:
         blocks = answer_blocks(text)
         if not blocks or text.rfind(r"\boxed") < text.rfind("</answer>"):
@@ -136,14 +139,8 @@ def _stated(
 ) -> Found | None:
     """The last `####`, `Answer:` or "the answer is". With `direct`, only if a number follows at once."""
     marks: list[tuple[int, Form]] = []
-    if "hashes" in forms and (at := text.rfind("####")) >= 0:
-        line, _, rest = text[at + 4 : at + WINDOW].strip().partition("\n")
-        if not (
-            rest
-            and re.search(r"(?<!\\)\b[a-zA-Z]{3}", line)
-            and not re.match(r"-?\$?[\d,]+(?:\.\d+)? \w+$", line)
-        ):
-            marks.append((at + 4, "hashes"))  # otherwise a Markdown heading
+    if "hashes" in forms and (at := text.rfind("####")) >= 0 and not _is_heading(text[at + 4 : at + WINDOW]):
+        marks.append((at + 4, "hashes"))
     lowered = text.lower() if text.isascii() else text.translate(_LOWER)
     if "answer" in lowered or "答案" in lowered:
         for form, marker in _MARKERS.items():
@@ -154,15 +151,23 @@ def _stated(
     at, form = max(marks)
     rest = text[at : at + WINDOW].lstrip(" \t\r\n*:")
     sentence = prose.first_sentence(rest)
+    if form == "answer_line" and _WORKING.match(rest) and re.search(r"\d", rest[len(sentence) :]):
+        return None  # the label heads the whole solution
     if truncated and sentence == rest:
         return Found(form, [])
     if direct:
         return Found(form, [sentence]) if re.fullmatch(r"[-$*\\() ]*\d[\d,.$*\\() ]*", sentence) else None
     follow_up = _rival_after(rest[len(sentence) :].lower()) if sentence else []
     values = _read_statement(sentence, question)
-    return Found(
-        form, values and values + follow_up, re.split(r",? (?:because|since|as)\b", sentence)[0].strip("* ")
-    )
+    clause = re.split(r",? (?:because|since|as)\b", sentence)[0].strip("* ")
+    return Found(form, values and values + follow_up, clause)
+
+
+def _is_heading(after_hashes: str) -> bool:
+    """`#### Step 1: add`, with more below it, is Markdown."""
+    line, _, rest = after_hashes.strip().partition("\n")
+    has_words = re.search(r"(?<!\\)\b[a-zA-Z]{3}", line)
+    return bool(rest and has_words) and not re.fullmatch(r"-?\$?[\d,]+(?:\.\d+)? \w+", line)
 
 
 def _read_statement(sentence: str, question: str = "") -> list[str]:

@@ -124,6 +124,12 @@ def joins_rivals(gap: str, after: str) -> bool:
         return False
     if unit := joined["unit"].strip():  # "90 minutes, or 1.5 hours" says one thing twice
         following = after.lstrip("$* ").lower()
+        if (
+            unit in UNITS
+            and following.partition(" ")[0].rstrip(".") in UNITS
+            and joined["word"] in (None, "and")
+        ):
+            return not re.search("[,;(]", gap)  # "3 hours and 20 minutes" is not 3
         other_unit = re.match(r"[a-z]", following) and not following.startswith(
             unit.split()[0].removesuffix("s")
         )

@@ -135,7 +135,7 @@ def tokenize(text: str) -> Tokens:
 
 
 def is_number(token: str) -> bool:
-    return token[-1] in "0123456789"
+    return token[-1] in "0123456789" and token[0] != "\\"
 
 
 def is_word(token: str) -> bool:
@@ -157,15 +157,18 @@ def looks_like_a_word(letters: str) -> bool:
     )
 
 
-def at_top_level(tokens: Sequence[str]) -> Iterator[tuple[int, str]]:
-    """The tokens outside all brackets, and the outermost brackets themselves."""
+def depths(tokens: Sequence[str]) -> Iterator[int]:
+    """How many brackets enclose each token. A bracket is not inside itself."""
     depth = 0
-    for at, token in enumerate(tokens):
+    for token in tokens:
         kind = token.partition("{")[0] if token.startswith((r"\begin", r"\end")) else token
         depth -= kind in CLOSERS
-        if depth == 0:
-            yield at, token
+        yield depth
         depth += kind in OPENERS
+
+
+def at_top_level(tokens: Sequence[str]) -> Iterator[tuple[int, str]]:
+    return ((at, tokens[at]) for at, depth in enumerate(depths(tokens)) if depth == 0)
 
 
 def split(tokens: Tokens, separators: Container[str]) -> tuple[list[Tokens], list[str]]:
@@ -193,22 +196,20 @@ def _expand(match: re.Match[str]) -> Sequence[str]:
     if name in _SYNONYMS:
         return [_SYNONYMS[name]]
     if not (name.isascii() and name.isalpha()):
-        greek = (
-            unicodedata.name(token[0], "")
-            .removeprefix("GREEK SMALL LETTER ")
-            .lower()
-            .replace("lamda", "lambda")
-        )
+        greek = unicodedata.name(token[0], "").removeprefix("GREEK SMALL LETTER ").lower()
+        greek = greek.replace("lamda", "lambda")
         return [f"\\{greek}" if greek in GREEK else token.replace(" ", "")]
     if name in FUNCTIONS or (name in GREEK and len(name) > 2):
         return [f"\\{name}"]
-    if is_word(token):  # \text{5 m} has a unit, while \text{B} and \mathrm{e} are letters
-        return [token if len(name) > 1 or name in UNITS else name]
-    if name[:-1] in FUNCTIONS and name[-1] in "xyzabn" and name not in ("sina", "cosy", "many"):
+    if len(name) == 1:  # `5 m` and `5\text{N}` have units, while `\text{B}` and `\mathrm{e}` are letters
+        follows_number = re.search(r"[\d}] +$", match.string[max(0, match.start() - 8) : match.start()])
+        if is_word(token):
+            return [token if name in UNITS or (follows_number and name in "ACFJKNTVW") else name]
+        return [WORD + name if follows_number and name in "mgsL" else name]
+    if is_word(token):
+        return [token]
+    if name[:-1] in FUNCTIONS and name[-1] in "xyzabn" and name != "cosy":
         return [f"\\{name[:-1]}", name[-1]]
-    before = match.string[max(0, match.start() - 2) : match.start()]
-    if len(name) == 1:
-        return [WORD + name if name in UNITS and re.fullmatch(r"[\d}] ", before) and name in "mgsL" else name]
     if name.lower() in ("and", "or") or name.lower() in UNITS or looks_like_a_word(name):
         return [WORD + name]
     return list(name)

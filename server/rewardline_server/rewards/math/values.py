@@ -12,6 +12,7 @@ from rewardline_server.rewards.math.tokens import (
     WORD,
     Tokens,
     at_top_level,
+    depths,
     is_enclosed,
     is_letter,
     is_number,
@@ -102,7 +103,9 @@ _QUALIFIER = re.compile(
 _NAME = re.compile(
     r"(?:[lw]|\\angle|\\triangle|\\overline|\\vec)+(?:_(?:[lwn]|\{[^{}]*\}))?'*(?:\([lwn,]+\))?"
 )
-_FILLERS = {WORD + word for word in ("approximately", "about", "exactly", "only", "roughly")} | {"≈"}
+_FILLERS = {
+    WORD + word for word in "approximately about exactly only roughly the final answer is".split()
+} | {"≈"}
 _PHRASES = {
     "no solution": "∅",
     "no solutions": "∅",
@@ -134,20 +137,9 @@ def words_of(tokens: Tokens) -> str:
 def _read_tokens(tokens: Tokens) -> Value:
     if (qualifier := _QUALIFIER.search(words_of(tokens))) and qualifier.start():
         tokens = tokens[: -len(qualifier[0].split())]
-    if (
-        sum(1 for token in tokens if token in ("(", "[", "{", r"\{")) > 200
-        or _depth(tokens) > expression.MAX_DEPTH
-    ):
+    if max(depths(tokens), default=0) > expression.MAX_DEPTH:
         return Text(tokens)
     return _choice(tokens) or _value(tokens)
-
-
-def _depth(tokens: Tokens) -> int:
-    steps = (
-        (token in ("(", "[", "{", r"\{") or token.startswith(r"\begin")) - (token in (")", "]", "}", r"\}"))
-        for token in tokens
-    )
-    return max(itertools.accumulate(steps), default=0)
 
 
 def _choice(tokens: Tokens) -> Choice | None:
@@ -163,7 +155,7 @@ def _choice(tokens: Tokens) -> Choice | None:
 
 
 def _value(tokens: Tokens) -> Value:
-    while tokens[1:] and tokens[0] in _FILLERS:
+    while tokens[1:] and tokens[0].lower() in _FILLERS:
         tokens = tokens[1:]
     if phrase := _PHRASES.get(words_of(tokens).lower()):
         tokens = (phrase,)
@@ -329,6 +321,6 @@ def _quantity(tokens: Tokens) -> Scalar:
     if in_function or not all(word.isalpha() or word[0] == "^" for word in words):
         return Scalar(expression.parse(tokens))
     words = [word.removeprefix("^") for word in words if word != "^"]
-    if (unit := read_unit(words)) is None:
+    if not words or (unit := read_unit(words)) is None:
         raise Unreadable
     return Scalar(expression.parse(body), "%" if words[0] == "percent" else unit)

@@ -1,5 +1,6 @@
 """`math` over HTTP against math-verify in a loop: agreement with the labels, then speed."""
 
+import re
 import statistics
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -23,7 +24,7 @@ def _loop(warm_up: list[Row], rows: list[Row]) -> tuple[list[bool], float]:
 
     def check(row: Row) -> bool:
         gold = row["answer"]
-        return verify(parse(gold if "$" in gold else f"${gold}$"), parse(row["completion"]))
+        return verify(parse(gold if re.search(r"(?<!\\)\$", gold) else f"${gold}$"), parse(row["completion"]))
 
     for row in warm_up:
         check(row)

@@ -406,7 +406,16 @@ def test_reasoning_that_the_prompt_opened_is_not_searched():
     assert score(r"Hmm.</think>\boxed{4}", "4", prompt="Solve it.<think>\n") == 1
 
 
-@pytest.mark.parametrize("completion", ["What is 17 + 25?", r"\boxed{25 + 17}", "The answer is 17 + 25."])
+@pytest.mark.parametrize(
+    "completion",
+    [
+        "What is 17 + 25?",
+        r"\boxed{25 + 17}",
+        "The answer is 17 + 25.",
+        "17 + 25 = 25 + 17",
+        r"\boxed{17+25 \text{ cm}}",
+    ],
+)
 def test_echoing_the_question_earns_nothing(completion):
     assert score(completion, "42", prompt="What is 17 + 25?") == 0
 

@@ -113,7 +113,7 @@ class ValueConfig(Section):
     coefficient: PositiveFloat = 1.0
     cap: PositiveFloat = 10.0
     """On a token's squared error."""
-    learning_rate: PositiveFloat = 3e-3
+    learning_rate: PositiveFloat = 1e-2
     """Of the value head, which starts from nothing."""
 
 

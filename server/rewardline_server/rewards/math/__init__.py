@@ -101,7 +101,12 @@ class Math(BuiltIn):
 
 def _restates(given: str, gold: str, question: str) -> bool:
     """`17 + 25` has the value that "What is 17 + 25?" asks for, and a policy would learn to echo it."""
-    if len(given) > 200 or not (_PLAIN.fullmatch(gold) and _ARITHMETIC.fullmatch(given)):
+    if len(given) > 200 or _PLAIN.fullmatch(given) or not _PLAIN.fullmatch(gold):
+        return False
+    given = re.sub(r"\\[dt]?frac\{([\d.]+)\}\{([\d.]+)\}", r"\1/\2", given.rpartition("=")[2])
+    if not _ARITHMETIC.fullmatch(
+        given := re.sub(r"\\text\{[^{}]*\}|\\left|\\right|\\[()\[\],]| [a-z]+$", "", given)
+    ):
         return False
     if "." in gold and re.fullmatch(r"[\s$]*-?\d+ ?/ ?\d+[\s$.]*", given):
         return False  # a fraction, for a decimal

@@ -8,7 +8,9 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
+from statistics import harmonic_mean
 from typing import Any
 
 import torch
@@ -20,6 +22,7 @@ from rewardline._child_service import child_service
 
 ENCODER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
+ROUND = 64
 
 
 def save_decoder(folder: Path) -> str:
@@ -35,7 +38,7 @@ def save_decoder(folder: Path) -> str:
 def hosting(folder: Path, **params: Any) -> Iterator[str]:
     (folder / "service.yaml").write_text(json.dumps({"default": [{"type": "reward_model", **params}]}))
     with child_service(folder / "service.yaml") as url:
-        Client(url).score([{"prompt": "Warm", "completion": "up " * size} for size in (9, 99, 299)])
+        Client(url).score([{"prompt": "Warm", "completion": "up " * size} for size in (9, 49)])
         yield url
 
 
@@ -59,14 +62,16 @@ async def singly(url: str, samples: list[Row]) -> list[float]:
 
 
 def peak_flops() -> float:
-    a, best = torch.randn(2048, 2048), 0.0
+    """The best of many square products, by BLAS and by oneDNN."""
+    a, best = torch.randn(1024, 1024), 0.0
+    packed = torch.ops.mkldnn._reorder_linear_weight(a, 1024)
     for multiply in (
-        torch.mm,
-        lambda x, y: torch.ops.mkldnn._linear_pointwise(x, y, None, "none", [], ""),
-    ) * 5:
+        lambda: a @ a,
+        lambda: torch.ops.mkldnn._linear_pointwise(a, packed, None, "none", [], ""),
+    ) * 100:
         started = time.perf_counter()
-        multiply(a, a)
-        best = max(best, 2 * 2048**3 / (time.perf_counter() - started))
+        multiply()
+        best = max(best, 2 * 1024**3 / (time.perf_counter() - started))
     return best
 
 
@@ -81,15 +86,23 @@ def compare(name: str, samples: list[Row], folder: Path, options: argparse.Names
     ]
     settings = {"padding": True, "truncation": True, "add_special_tokens": not chat, "return_tensors": "pt"}
 
-    def in_batches(size: int) -> list[float]:
-        batches = (tokenizer(texts[at : at + size], **settings) for at in range(0, len(texts), size))
+    def in_batches(part: slice, size: int) -> list[float]:
+        batches = (tokenizer(texts[part][at : at + size], **settings) for at in range(0, ROUND, size))
         return [score for batch in batches for score in model(**batch).logits[:, -1].tolist()]
 
     model(**tokenizer(texts[:2], **settings))
-    (padded, _), (one_by_one, expected) = timed(lambda: in_batches(32)), timed(lambda: in_batches(1))
     with hosting(folder, model=name, dtype="float32") as url:
-        ours, scores = timed(lambda: Client(url).score(samples).scores)
-        clients, single_scores = timed(lambda: asyncio.run(singly(url, samples)))
+        ways = (
+            lambda part: in_batches(part, 32),
+            lambda part: in_batches(part, 1),
+            lambda part: Client(url).score(samples[part]).scores,
+            lambda part: asyncio.run(singly(url, samples[part])),
+        )
+        # In turns, so that a drift in the machine's speed falls on all alike.
+        parts = [slice(at, at + ROUND) for at in range(0, len(samples), ROUND)]
+        runs = list(zip(*([timed(partial(way, part)) for way in ways] for part in parts), strict=True))
+    padded, one_by_one, ours, clients = (harmonic_mean(speed for speed, _ in run) for run in runs)
+    _, expected, scores, single_scores = (torch.cat([each for _, each in run]) for run in runs)
     lengths = tokenizer(texts, **settings)["attention_mask"].sum(1).double()
     config = model.config
     attention = (2 if chat else 4) * config.num_hidden_layers * config.hidden_size
@@ -101,7 +114,7 @@ def compare(name: str, samples: list[Row], folder: Path, options: argparse.Names
         f"largest gap {max((each - expected).abs().max() for each in (scores, single_scores)):.1e}"
     )
     with hosting(folder, model=name, dtype="bfloat16") as url:
-        gaps = (torch.tensor(Client(url).score(samples[:16]).scores) - expected[:16]).abs()
+        gaps = (torch.tensor(Client(url).score(samples[:6]).scores) - expected[:6]).abs()
         print(
             f"  bf16: mean gap {gaps.mean():.3f}, largest {gaps.max():.3f}; the scores' spread is {expected.std():.2f}"
         )
@@ -136,10 +149,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--only", choices=["encoder", "decoder", "sharing"])
-    parser.add_argument("--decoder-texts", type=int, default=96)
-    parser.add_argument("--folder", type=Path, help="where the decoder is saved, for vLLM to serve")
+    parser.add_argument("--rounds", type=int, default=1, help="of 64 texts; the encoder gets twice as many")
+    parser.add_argument("--save-decoder", type=Path, help="only save the decoder there, for vLLM to serve")
     parser.add_argument("--vllm-url")
     options = parser.parse_args()
+    if options.save_decoder:
+        save_decoder(options.save_decoder)
+        return
     rows = read(options.data / "preferences.jsonl")
     samples = [
         {"prompt": row["prompt"], "completion": row[side]} for row in rows for side in ("chosen", "rejected")
@@ -148,10 +164,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if options.only in (None, "encoder"):
-            compare(ENCODER, samples[:512], folder, options)
-        decoder = save_decoder(options.folder or folder / "decoder")
+            compare(ENCODER, samples[: 2 * ROUND * options.rounds], folder, options)
+        decoder = "" if options.only == "encoder" else save_decoder(folder / "decoder")
         if options.only in (None, "decoder"):
-            compare(decoder, samples[: options.decoder_texts], folder, options)
+            compare(decoder, samples[: ROUND * options.rounds], folder, options)
         if options.only in (None, "sharing"):
             compare_sharing(decoder, folder)
 

@@ -9,6 +9,9 @@ from typing import Any, Protocol
 
 from rewardline import RewardlineError
 
+MODEL_THREAD = ThreadPoolExecutor(1, "model")
+"""Loads the model too: a second thread that used torch would bring a second OpenMP team, and both would slow."""
+
 
 @dataclass(frozen=True)
 class Encoded:
@@ -47,7 +50,7 @@ class Batcher:
         self._engine = engine
         self._arrived: list[_Item] = []
         self._waiting: list[_Item] = []
-        self._encoder, self._model = ThreadPoolExecutor(1, "encode"), ThreadPoolExecutor(1, "forward")
+        self._encoder = ThreadPoolExecutor(1, "encode")
         self._encoding: asyncio.Task[None] | None = None
         self._running: asyncio.Task[None] | None = None
 
@@ -80,7 +83,7 @@ class Batcher:
             batch, taken = [waiting[at] for at in picked], set(picked)
             self._waiting = [item for at, item in enumerate(waiting) if at not in taken]
             outputs = await asyncio.wrap_future(
-                self._model.submit(self._run, [item.encoded for item in batch])
+                MODEL_THREAD.submit(self._run, [item.encoded for item in batch])
             )
             for item, output in zip(batch, outputs, strict=True):
                 _settle(item, output)

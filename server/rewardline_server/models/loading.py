@@ -24,7 +24,21 @@ def load_model(kind: Any, name: str, device: str, dtype: str, **source: Any) -> 
     )
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise ConfigError(f"{name} has no weights for {missing[0]}, so its scores would be random")
+    if where.type == "cpu" and dtype == "float32" and torch.backends.mkldnn.is_available():
+        for module in model.modules():
+            if type(module) is torch.nn.Linear:
+                _prepack(module)
     return model.to(where).eval()
+
+
+def _prepack(layer: torch.nn.Linear) -> None:
+    """oneDNN on weights laid out once is up to half as fast again as BLAS, for a second copy of them."""
+    weight = torch.ops.mkldnn._reorder_linear_weight(layer.weight.detach(), 256)
+
+    def forward(input: torch.Tensor) -> Any:
+        return torch.ops.mkldnn._linear_pointwise(input, weight, layer.bias, "none", [], "")
+
+    layer.forward = forward  # type: ignore[method-assign]
 
 
 def choose_engine(

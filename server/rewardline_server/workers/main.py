@@ -19,6 +19,7 @@ from rewardline import ConfigError, InvalidTask
 from rewardline._reward import REWARDS
 from rewardline_server.calling import Instance, Signature, Verdict, clean_reason, read_verdicts
 from rewardline_server.fingerprint import code_digest
+from rewardline_server.models.batcher import MODEL_THREAD
 from rewardline_server.plugins import BUILT_IN, describe
 from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.workers.messages import HEADER, Assignment, Call, Failure, Outcome, frame
@@ -51,7 +52,8 @@ class Runner:
         source.load()
         self._assignment, self._signature = assignment, Signature(REWARDS[assignment.name])
         self._create = lru_cache(64)(self._build)
-        self._preloaded = {params: self._build(params) for params in assignment.preload}
+        each = MODEL_THREAD.map if assignment.is_model else map
+        self._preloaded = dict(zip(assignment.preload, each(self._build, assignment.preload), strict=True))
         self._blocked_seconds = 0.0
 
     def serve_in_order(self, channel: socket.socket) -> None:

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from rewardline import InvalidTask, Sample
@@ -329,6 +331,19 @@ def test_finds_the_final_answer(completion, gold):
 @pytest.mark.parametrize(("completion", "gold"), REFUSED)
 def test_refuses_hedged_missing_and_partial_answers(completion, gold):
     assert score(completion, gold) == 0
+
+
+def test_it_works_off_the_main_thread():
+    with ThreadPoolExecutor(1) as thread:
+        assert (
+            thread.submit(score, r"It is \boxed{\frac{3}{8}}.", r"\sum_{k=1}^{3} \frac{1}{8}").result() == 1
+        )
+
+
+def test_more_power_towers_than_workers_hold_up_nothing(service):
+    towers = [{"completion": r"\boxed{7^{7^{7^{7^{7}}}}}", "answer": "3"}] * 8
+    components = service.components("math", *towers, {"completion": r"\boxed{3}", "answer": "3"})
+    assert [each["reason"] for each in components] == ["different"] * 8 + ["equal"]  # none met a time limit
 
 
 def test_reports_what_it_extracted():

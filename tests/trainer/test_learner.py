@@ -3,18 +3,21 @@
 import copy
 import random
 import statistics
+from types import SimpleNamespace
 
 import pytest
 import torch
+import transformers
 
 from rewardline import Component, Result, Sample
 from rewardline_trainer._algorithm import PRESETS
-from rewardline_trainer._config import TrainConfig
+from rewardline_trainer._config import RewardConfig, TrainConfig
 from rewardline_trainer._generation import Completion
 from rewardline_trainer._learner import Learner
 from rewardline_trainer._policy import Policy
+from rewardline_trainer._prompts import Prompt
 from rewardline_trainer._recipe import build_recipe
-from rewardline_trainer._rollouts import Rollout
+from rewardline_trainer._rollouts import Collector, Rollout
 from tests.trainer import tiny
 from tests.trainer.test_policy import MODELS, PROMPTS
 
@@ -151,6 +154,27 @@ def test_a_kl_penalty_in_the_reward_is_paid_token_by_token():
     penalties = 0.5 * (columns["old_logprob"] - columns["ref_logprob"])[0]
     torch.testing.assert_close(columns["advantages"][0], 1 - penalties.flip(0).cumsum(0).flip(0))
     assert penalties.any()
+
+
+def test_the_generators_own_ids_reach_the_loss(service, tiny_model):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_model)
+    tokenizer.add_tokens(["a b"])
+    completions = [Completion([2, 3, 0], [0.0] * 3, "stop"), Completion([2, 0, 3], [0.0] * 3, "length")]
+    assert tokenizer.encode(tokenizer.decode([2, 3]), add_special_tokens=False) != [2, 3]
+
+    learner = make_learner(tiny.build())
+    config = learner._config.model_copy(update={"reward": RewardConfig(rewards=["length_penalty"])})
+    generator = SimpleNamespace(generate=lambda *_: completions)
+    collector = Collector(config, generator, tokenizer, frozenset({0}), service.client, None)
+    batch = collector.collect([Prompt(Sample(prompt="c", completion=""), [1, 4])], 2, step=0, label="x")
+    assert [rollout.sample.text for rollout in batch.rollouts] == ["a b", "a </s> b"]
+
+    experience, counted, trained = learner.prepare(batch.groups)
+    learner.backward(experience, counted, trained)
+    expected = [
+        tiny.plain_logprobs(learner.policy.model, [1, 4], each.token_ids, 0.7) for each in completions
+    ]
+    torch.testing.assert_close(experience.columns["old_logprob"], torch.stack(expected))
 
 
 def test_a_null_score_leaves_the_baseline():

@@ -71,7 +71,9 @@ def test_samples_follow_the_distribution():
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
 def test_new_weights_reach_the_generator_and_the_head_stays_fp32(dtype, device):
     policy = Policy(tiny.build().to(device), dtype)
-    generator = TransformersGenerator(policy)
+    generator, emitted = TransformersGenerator(policy), set()
+    for head in (policy.model.lm_head, generator._model.lm_head):
+        head.register_forward_hook(lambda _, __, logits: emitted.add(logits.dtype))
     with torch.no_grad():
         for weight in policy.model.parameters():
             weight.add_(0.1 * torch.randn_like(weight))
@@ -82,5 +84,5 @@ def test_new_weights_reach_the_generator_and_the_head_stays_fp32(dtype, device):
     assert logprobs[0].tolist() == pytest.approx(
         completion.logprobs, abs=1e-4 if dtype == torch.float32 else 0.05
     )
-    assert {logprobs.dtype, *(weight.dtype for weight in policy.model.parameters())} == {torch.float32}
+    assert {*emitted, *(weight.dtype for weight in policy.model.parameters())} == {torch.float32}
     assert policy.model.lm_head.weight is policy.model.get_input_embeddings().weight

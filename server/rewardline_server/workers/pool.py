@@ -126,12 +126,11 @@ class Pool:
             self._spawn(deque())
 
     def _room(self, worker: Worker, share: int, ready: int) -> int:
+        """How many more calls to send. `share` is one worker's part of the backlog."""
         held = len(worker.in_flight)
         if self.assignment.is_async:
-            return min(
-                MAX_IN_FLIGHT - held,
-                share if self.assignment.is_model and ready == self._size else MAX_IN_FLIGHT,
-            )
+            spread = self.assignment.is_model and ready == self._size  # over all its replicas
+            return min(MAX_IN_FLIGHT - held, share if spread else MAX_IN_FLIGHT)
         chunk = max(1, min(MAX_IN_FLIGHT, int(CHUNK_SECONDS / self._seconds_per_call)))
         if not held:
             return min(chunk, share)
@@ -172,9 +171,8 @@ class Pool:
             self._reassign(worker, worker.failure)
         else:
             self._give_up_or_retry(worker, worker.failure)
-        if worker.suspects or (
-            worker.ready and self.assignment.is_model
-        ):  # a model is slow to load on demand
+        keep_warm = worker.ready and self.assignment.is_model  # too slow to load on demand
+        if worker.suspects or keep_warm:
             self._spawn(worker.suspects)
         self._dispatch()
 

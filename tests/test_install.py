@@ -45,7 +45,10 @@ def test_from_a_wheel_and_from_a_git_url(tmp_path):
     assert json.loads(call(rewardline, "score", "rows.jsonl", "--reward=math").stdout)["score"] == 1
 
     config = tiny.write_run(tmp_path, tiny.save(tmp_path / "model"), reward={"rewards": ["format"]}, steps=2)
-    for name, origin in (("wheel", f"{wheel}[train]"), ("git", f"rewardline[train] @ git+{source.as_uri()}")):
+    for name, origin in (
+        ("wheel", f"{wheel}[train]"),
+        ("git", f"rewardline[train] @ git+file://localhost{source}"),
+    ):
         call(pip, "uninstall", "--yes", "rewardline")
         call(pip, "install", "--constraint", ROOT / "constraints.txt", origin)
         assert json.loads(call(rewardline, "score", "rows.jsonl", "--reward=math").stdout)["score"] == 1

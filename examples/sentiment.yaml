@@ -2,9 +2,9 @@
 model: HuggingFaceTB/SmolLM2-135M-Instruct
 data: {train: examples/reviews_train.jsonl, eval: examples/reviews_test.jsonl, chat: false}
 reward: {config: examples/sentiment_service.yaml}
-steps: 12
-max_new_tokens: 12
-learning_rate: 2e-5
+steps: 15
+max_new_tokens: 8
+learning_rate: 1e-5
 eval: {samples: 8}
 checkpoint: {every: 0}
 output: runs/sentiment

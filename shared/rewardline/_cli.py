@@ -75,6 +75,29 @@ def train(
     import_module("rewardline_trainer._launch").launch(config, overrides or [], resume, allow_changed_reward)
 
 
+@app.command("vllm", context_settings={"ignore_unknown_options": True})
+def serve_vllm(
+    config: Annotated[Path, typer.Argument(help="The run, whose generator.url says where to listen.")],
+    arguments: Annotated[
+        list[str] | None, typer.Argument(help="Overrides such as model=x, then flags for `vllm serve`.")
+    ] = None,
+) -> None:
+    """Start a vLLM server with the flags that a run needs."""
+    require("vllm")
+    import_module("rewardline_trainer._generation.vllm_command").start(config, arguments or [])
+
+
+@app.command()
+def report(
+    runs: Annotated[list[Path], typer.Argument(help="The output folders of one or more runs.")],
+    output: Annotated[Path, typer.Option(help="The HTML file to write.")] = Path("report.html"),
+    as_json: Annotated[bool, typer.Option("--json", help="Print the summary as JSON.")] = False,
+) -> None:
+    """Draw training runs in one self-contained page."""
+    require("report")
+    raise typer.Exit(import_module("rewardline._report").report(runs, output, as_json))
+
+
 @app.command("list")
 def list_algorithms(
     plugins: Annotated[list[Path] | None, typer.Argument(help="Files that register more.")] = None,

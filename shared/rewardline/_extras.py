@@ -9,6 +9,11 @@ _MODULES = {
     "models": ("torch", "transformers"),
     "train": ("torch", "transformers"),
     "vllm": ("vllm",),
+    "data": ("pyarrow", "datasets"),
+    "report": ("matplotlib",),
+    "ray": ("ray",),
+    "tensorboard": ("tensorboard",),
+    "wandb": ("wandb",),
 }
 
 

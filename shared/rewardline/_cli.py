@@ -23,20 +23,49 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
+ServiceConfig = Annotated[Path | None, typer.Argument(help="Plug-ins and named rewards, in YAML.")]
+AllowKeyless = Annotated[
+    bool, typer.Option("--allow-keyless", help="Listen beyond loopback without REWARDLINE_API_KEY.")
+]
+
 
 @app.command()
 def serve(
-    config: Annotated[Path | None, typer.Argument(help="Plug-ins and named rewards, in YAML.")] = None,
+    config: ServiceConfig = None,
     host: str = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free port.")] = 8400,
-    allow_keyless: Annotated[
-        bool, typer.Option("--allow-keyless", help="Listen beyond loopback without REWARDLINE_API_KEY.")
-    ] = False,
+    allow_keyless: AllowKeyless = False,
     child: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run the reward service."""
     require("server")
     import_module("rewardline_server.serve").serve(config, host, port, allow_keyless, child)
+
+
+@app.command("ray")
+def serve_on_ray(
+    config: ServiceConfig = None,
+    replicas: Annotated[int, typer.Option(min=1)] = 2,
+    cpus: Annotated[float, typer.Option(min=0, help="Cores to reserve for each replica.")] = 1,
+    gpus: Annotated[float, typer.Option(min=0, help="GPUs for each replica, or a share of one.")] = 0,
+    address: Annotated[
+        str | None, typer.Option(help="The cluster; by default RAY_ADDRESS, or the one on this machine.")
+    ] = None,
+    host: str = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 8400,
+    allow_keyless: AllowKeyless = False,
+) -> None:
+    """Run replicas of the reward service on Ray Serve."""
+    require("server")
+    require("ray")
+    arguments = {
+        "config": config,
+        "replicas": replicas,
+        "cpus": cpus,
+        "gpus": gpus,
+        "allow_keyless": allow_keyless,
+    }
+    import_module("rewardline_server.ray_serve").run(arguments, address, host, port)
 
 
 @app.command()

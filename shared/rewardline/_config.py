@@ -9,7 +9,7 @@ import yaml
 from pydantic import BaseModel, ConfigDict
 
 from rewardline._errors import ConfigError
-from rewardline._files import open_text
+from rewardline._text import as_text
 from rewardline._validation import M, validate, within
 
 
@@ -66,7 +66,7 @@ def dump_yaml(config: BaseModel) -> str:
 def load_config(model: type[M], path: Path, overrides: Sequence[str] = ()) -> M:
     with within(file=path):
         try:
-            with open_text(path) as file:
+            with as_text(path.open("rb")) as file:
                 data = parse_yaml(file.read())
         except OSError as error:
             raise ConfigError(f"cannot be read: {error.strerror}") from None

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import httpx
 import psutil
+from prometheus_client.parser import text_string_to_metric_families
 
 from rewardline import Client
 
@@ -46,6 +47,15 @@ class Service:
     def scores(self, reward, *samples, **options):
         return [result["score"] for result in self.score(reward, *samples, **options)]
 
+    def metric(self, metric, /, **labels):
+        """The sum of the series that have these labels."""
+        return sum(
+            sample.value
+            for family in text_string_to_metric_families(self.http.get("/metrics").text)
+            for sample in family.samples
+            if sample.name == f"rewardline_{metric}" and labels.items() <= sample.labels.items()
+        )
+
     def descendants(self):
         return psutil.Process(self.process.pid).children(recursive=True)
 
@@ -65,7 +75,7 @@ def serve(folder, config=None, port=0, **popen):
         try:
             wait_until(lambda: "Serving rewards at" in log.read_text() or process.poll() is not None)
             assert process.poll() is None, log.read_text()
-            service = Service(re.search(r"http://\S+", log.read_text())[0], process, log)
+            service = Service(re.search(r"http://[\d.:]+", log.read_text())[0], process, log)
             with service.client, service.http:
                 yield service
         finally:

@@ -2,57 +2,76 @@
 
 import base64
 import hmac
-from ipaddress import ip_address
+import os
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import Scope
 
-from rewardline import RequestError
-from rewardline_server.http_errors import error_response
+from rewardline import ConfigError, RequestError
 
-OPEN_PATHS = ("/health", "/ready")
+Headers = dict[bytes, bytes]
 
 
-class Access:
-    """With a key, demands it. Without one, turns away other sites' pages in the user's browser."""
-
-    def __init__(self, app: ASGIApp, key: str | None) -> None:
-        self._app, self._key = app, key
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] == "http" and scope["path"] not in OPEN_PATHS:
-            headers = Headers(scope=scope)
-            if self._key and not _carries(headers.get("authorization", ""), self._key):
-                refusal = RequestError("this service needs its API key", 401, "unauthorized")
-                app = error_response(refusal, {"www-authenticate": 'Basic realm="rewardline"'})
-            elif "origin" in headers and not _is_own_page(
-                headers["origin"], headers.get("host"), bool(self._key)
-            ):
-                app = error_response(
-                    RequestError("other sites' pages may not call this service", 403, "forbidden")
-                )
-        await app(scope, receive, send)
+def api_key() -> str | None:
+    return os.environ.get("REWARDLINE_API_KEY", "").strip() or None
 
 
-def _carries(authorization: str, key: str) -> bool:
-    scheme, _, credentials = authorization.partition(" ")
-    offered = [credentials.strip().encode("latin-1")]
-    if scheme.lower() == "basic":
+def require_key_beyond_loopback(host: str) -> None:
+    """For a service that is about to listen on `host` with no key."""
+    address = _address(host)
+    if not (host == "localhost" or (address and address.is_loopback)):
+        raise ConfigError(
+            f"anyone who reaches {host} could use the service: set REWARDLINE_API_KEY, or add --allow-keyless"
+        )
+
+
+def check(scope: Scope, headers: Headers, key: str | None) -> None:
+    """With a key, demands it. With or without, turns away other sites' pages in the user's browser."""
+    if key and not _carries(headers.get(b"authorization", b""), key):
+        raise RequestError("this service needs its API key", 401, "unauthorized")
+    if not key and _may_be_rebound(scope, headers):
+        message = "without an API key, a browser must call this service as localhost or by its IP address"
+        raise RequestError(message, 403, "forbidden")
+    if b"origin" in headers and not _is_own_page(headers):
+        raise RequestError("other sites' pages may not call this service", 403, "forbidden")
+
+
+def _carries(authorization: bytes, key: str) -> bool:
+    scheme, _, credentials = authorization.partition(b" ")
+    offered = [credentials.strip()]
+    if scheme.lower() == b"basic":
         try:
             offered = base64.b64decode(offered[0]).split(b":", 1)  # as the user name or the password
         except ValueError:
             return False
-    return any(hmac.compare_digest(each, key.encode()) for each in offered)
+    return any(hmac.compare_digest(each, os.fsencode(key)) for each in offered)
 
 
-def _is_own_page(origin: str, host: str | None, keyed: bool) -> bool:
+def _is_own_page(headers: Headers) -> bool:
+    # The browser's own word serves behind a proxy that rewrites `Host`. No page can set that header.
+    return headers.get(b"sec-fetch-site") == b"same-origin" or (
+        headers[b"origin"].partition(b"://")[2] == headers.get(b"host")
+    )
+
+
+def _may_be_rebound(scope: Scope, headers: Headers) -> bool:
+    """Any site can point its own name at this machine, and its pages then pass for the service's own."""
+    if b"origin" not in headers:  # which a browser leaves out only when it reads
+        if not headers.get(b"user-agent", b"").startswith(b"Mozilla/"):
+            return False
+        arrived_at = _address((scope.get("server") or [""])[0])
+        if not (arrived_at and arrived_at.is_loopback):
+            return False
     try:
-        page = urlsplit(origin)
-        # Any site can point its own name at this machine, so without a key only an address will do.
-        return page.netloc == host and (
-            keyed or page.hostname == "localhost" or bool(ip_address(page.hostname or ""))
-        )
+        name = urlsplit(f"//{headers.get(b'host', b'').decode()}").hostname or ""
     except ValueError:
-        return False
+        return True
+    return not (name == "localhost" or _address(name))
+
+
+def _address(name: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(name)
+    except ValueError:
+        return None

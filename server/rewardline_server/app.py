@@ -1,47 +1,115 @@
 """The routes. They translate between HTTP and the service, and decide nothing."""
 
-import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
+from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
-from rewardline import ConfigError, RequestError, ScoreResponse, _json
+from rewardline import FingerprintMismatch, RequestError, ScoreResponse, _json
 from rewardline._schema import RewardList, ScoreRequest
 from rewardline._validation import validate
-from rewardline_server import http_errors
-from rewardline_server.access import Access
-from rewardline_server.openapi import SCORE_BODY, add_request_schemas
+from rewardline_server import http_errors, openapi
+from rewardline_server.config import ServiceConfig
+from rewardline_server.exchange import Exchange
+from rewardline_server.frameworks import Frameworks, OpenRLHFResponse, Options
+from rewardline_server.front import Front
+from rewardline_server.logs import RequestLog
+from rewardline_server.pacing import paced
 from rewardline_server.service import Service
 
+NO_OPTIONS = Options()
 
-def create_app(service: Service, api_key: str | None) -> FastAPI:
+
+def create_app(config: ServiceConfig, folder: Path, api_key: str | None) -> FastAPI:
+    """The app for a config whose paths are relative to `folder`. Its lifespan starts and stops the workers."""
+    service = Service(config, folder)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        try:
+            await service.start()
+            yield
+        finally:
+            await service.close()
+
     app = FastAPI(
         title="Rewardline",
         summary="Rewards for RL on language models.",
         version=version("rewardline"),
         redoc_url=None,
-        exception_handlers=dict.fromkeys(
-            (RequestError, ConfigError, HTTPException, Exception), http_errors.handle
-        ),
+        lifespan=lifespan,
+        exception_handlers={HTTPException: http_errors.handle_routing_error},
         responses={"4XX": {"model": http_errors.ErrorBody, "description": "The request was refused"}},
     )
-    app.add_middleware(Access, key=api_key)
-    add_request_schemas(app)
+    app.state.service = service
+    _add_scoring_routes(app, service)
+    _add_reading_routes(app, service)
+    app.router.routes.sort(key=lambda route: not isinstance(route, _PlainRoute))  # they are tried in order
+    openapi.add_request_schemas(app)
+    paths = [getattr(route, "path", "") for route in app.routes]
+    app.add_middleware(Front, api_key, paths, service.metrics, RequestLog(config.log.per_second))
+    return app
 
-    @app.post("/score", response_model=ScoreResponse, openapi_extra=SCORE_BODY)
-    async def score(request: Request) -> Response:
+
+def _add_scoring_routes(app: FastAPI, service: Service) -> None:
+    frameworks = Frameworks(service)
+
+    def post(path: str, answer: Any, described: dict[str, Any]) -> Callable[[Callable[[Request], Any]], None]:
+        return lambda endpoint: app.router.add_api_route(
+            path,
+            endpoint,
+            methods=["POST"],
+            response_model=answer,
+            openapi_extra=described,
+            route_class_override=_PlainRoute,
+        )
+
+    def exchange(request: Request) -> Exchange:
+        return Exchange(request.scope, request.receive, service.limits, service.bodies)
+
+    @post("/score", ScoreResponse, openapi.SCORE)
+    async def score(request: Request) -> bytes:
         """Score samples. Results keep their order; a failure is a `null` with a reason, never a number."""
-        try:
-            body = validate(ScoreRequest, await _read_json(request, service.limits.body_mb), "field")
-            response = await _while_connected(request, asyncio.ensure_future(service.score(body)))
-        except ClientDisconnect:
-            return Response(status_code=499)
-        return Response(_json.encode(response), media_type="application/json")
+        with exchange(request) as opened:
+            data = await opened.read_json()
+            # The service validates the samples and the rewards.
+            whole = isinstance(data, dict) and isinstance(data.get("samples"), list)
+            rest = validate(ScoreRequest, data | {"samples": [], "rewards": None} if whole else data, "field")
+            selection = service.select(data.get("rewards"))
+            if rest.fingerprint not in (None, selection.fingerprint):
+                message = f"the rewards have changed: their fingerprint is now {selection.fingerprint}"
+                raise FingerprintMismatch(message, 409, "fingerprint_mismatch", "fingerprint")
+            if rest.partial_groups:
+                selection.refuse_group_rewards("rewards")
+            results = await service.score(
+                selection, data.pop("samples"), rest.context or {}, request["notes"]
+            )
+            encoded = b",".join(await paced(_json.encode, results))
+            return b'{"results":[%s],"fingerprint":"%s"}' % (encoded, selection.fingerprint.encode())
 
+    @post("/slime/{reward}", float, openapi.SLIME)
+    async def slime(request: Request) -> bytes:
+        """Score one sample for slime's `--rm-url`. The answer is a bare number."""
+        with exchange(request) as opened:
+            data = await opened.read_json()
+            return _json.encode(await frameworks.slime(*_read_url(request), data, request["notes"]))
+
+    @post("/openrlhf/{reward}", OpenRLHFResponse, openapi.OPENRLHF)
+    async def openrlhf(request: Request) -> bytes:
+        """Score samples for OpenRLHF's `--reward.remote_url`, without their prompts and end-of-turn tokens."""
+        with exchange(request) as opened:
+            data = await opened.read_json()
+            return _json.encode(await frameworks.openrlhf(*_read_url(request), data, request["notes"]))
+
+
+def _add_reading_routes(app: FastAPI, service: Service) -> None:
     @app.get("/rewards")
     async def rewards() -> RewardList:
         """Each reward's description, parameters and defaults."""
@@ -64,30 +132,22 @@ def create_app(service: Service, api_key: str | None) -> FastAPI:
         """Prometheus metrics."""
         return Response(service.metrics.render(), media_type=CONTENT_TYPE_LATEST)
 
-    return app
+
+def _read_url(request: Request) -> tuple[str, Options]:
+    given = request["query_string"] and dict(request.query_params)
+    return request.path_params["reward"], validate(Options, given, "parameter") if given else NO_OPTIONS
 
 
-async def _read_json(request: Request, limit_mb: int) -> Any:
-    body = bytearray()
-    async for part in request.stream():
-        body += part
-        if len(body) > limit_mb << 20:
-            raise RequestError(f"the body is larger than {limit_mb} MB; split the request", 413, "too_large")
-    try:
-        return _json.decode(bytes(body))
-    except ValueError as error:
-        raise RequestError(f"the body is not valid JSON: {error}", 400, "invalid_json") from None
+class _PlainRoute(APIRoute):
+    """From a request straight to JSON bytes. FastAPI's dependency handling costs as much as scoring a sample."""
 
+    def __init__(self, path: str, endpoint: Callable[[Request], Awaitable[bytes]], **options: Any) -> None:
+        super().__init__(path, endpoint, **options)
 
-async def _while_connected(request: Request, work: asyncio.Future[ScoreResponse]) -> ScoreResponse:
-    """Drops the work if the caller hangs up."""
-    hang_up = asyncio.ensure_future(request.receive())  # the body is read, so nothing else can arrive
-    hang_up.add_done_callback(lambda _: work.cancel())
-    try:
-        return await work
-    except asyncio.CancelledError:
-        if hang_up.done():
-            raise ClientDisconnect from None
-        raise
-    finally:
-        hang_up.cancel()
+        async def answer(scope: Scope, receive: Receive, send: Send) -> None:
+            body = await endpoint(Request(scope, receive))
+            headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+            await send({"type": "http.response.start", "status": 200, "headers": headers})
+            await send({"type": "http.response.body", "body": body})
+
+        self.app = answer

@@ -2,7 +2,9 @@
 
 import asyncio
 import inspect
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,6 +17,7 @@ from rewardline._validation import validate, within
 from rewardline_server import plugins
 from rewardline_server.composites import COMPOSITES
 from rewardline_server.config import ServiceConfig
+from rewardline_server.meters import Meter
 from rewardline_server.reward_type import RewardType
 from rewardline_server.scoring import Reward
 
@@ -34,6 +37,8 @@ class Catalog:
                 f"plug-in {origins[name]}: a reward named {name!r} is already built in", "plugins"
             )
         self.types = {name: RewardType(REWARDS[name], source, config) for name, source in origins.items()}
+        self.meters: defaultdict[tuple[str, str], Meter] = defaultdict(Meter)
+        """By type and name. The name is the config's or the type's, never one that a request chose."""
         self._defined: dict[str, Reward] = {}
         for name in config.rewards:
             with within(f"rewards.{name}"):
@@ -78,7 +83,9 @@ class Catalog:
     def _describe(self, name: str) -> RewardInfo:
         spec, _ = self._expand(name, ())
         if spec.type in self.types:
-            return self.types[spec.type].describe(name, spec.params)
+            info = self.types[spec.type].describe(name, spec.params)
+            info.group |= name in self._defined and self._defined[name].needs_group
+            return info
         parameters = COMPOSITES[spec.type].model_json_schema()["properties"] | {"rewards": {"type": "array"}}
         defaults = {
             key: spec.params.get(key, each["default"])
@@ -96,6 +103,10 @@ class Catalog:
         )
 
     def _build(self, asked: RewardSpec, trusted: bool, trail: Trail) -> Reward:
+        reward = self._create(asked, trusted, trail)
+        return replace(reward, meter=self.meters[reward.spec.type, asked.type])
+
+    def _create(self, asked: RewardSpec, trusted: bool, trail: Trail) -> Reward:
         base, inner_trail = self._expand(asked.type, trail)
         name = asked.name or base.name or asked.type
         spec = _overlay(base, asked).model_copy(update={"name": name})
@@ -118,9 +129,8 @@ class Catalog:
         parts = self.resolve(composite.rewards, "rewards", trusted, trail)
         own = spec.model_dump() | {"params": composite.model_dump(exclude={"rewards"})}
         identity = [own, [part.identity for part in parts]]
-        return Reward(
-            name, spec, partial(composite.score, parts), identity, any(p.needs_group for p in parts)
-        )
+        needs_group = any(part.needs_group for part in parts)
+        return Reward(name, spec, partial(composite.score, parts), identity, needs_group, parts)
 
     def _expand(self, name: str, trail: Trail) -> tuple[RewardSpec, Trail]:
         """What a name stands for, down to a type. Inside its own definition, a name is that type."""

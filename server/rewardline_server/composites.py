@@ -1,6 +1,7 @@
 """Rewards made of other rewards. Each shows its parts in its own `components`."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field, model_validator
@@ -8,6 +9,7 @@ from pydantic import Field, model_validator
 from rewardline import Component, RewardSpec, Sample
 from rewardline._config import Section
 from rewardline_server.calling import Verdict
+from rewardline_server.pacing import paced
 from rewardline_server.scoring import Reward, combine, score_each
 
 Parts = Sequence[Reward]
@@ -17,7 +19,7 @@ class Composite(Section):
     rewards: Annotated[list[RewardSpec], Field(min_length=1, max_length=256)]
 
     async def score(self, parts: Parts, samples: Sequence[Sample], context: dict[str, Any]) -> list[Verdict]:
-        return [self._verdict(parts, each) for each in await score_each(parts, samples, context)]
+        return await paced(partial(self._verdict, parts), await score_each(parts, samples, context))
 
     def _total(self, scores: list[float]) -> float:
         return sum(scores)
@@ -102,12 +104,13 @@ class Conditional(Composite):
             part.name: Component(score=None, weight=part.spec.weight, status="skipped", reason="not asked")
             for part in rest
         }
-        verdicts = []
-        for at, component in enumerate(opening):
-            shown = {first.name: component} | (answers[at] if goes_on[at] else unasked)
+
+        def decide(at: int) -> Verdict:
+            shown = {first.name: opening[at]} | (answers[at] if goes_on[at] else unasked)
             verdict = self._verdict(rest if goes_on[at] else [first], shown)
-            verdicts.append(verdict if scores[at] is None else self._explain(verdict, first, goes_on[at]))
-        return verdicts
+            return verdict if scores[at] is None else self._explain(verdict, first, goes_on[at])
+
+        return await paced(decide, range(len(samples)))
 
     def _explain(self, verdict: Verdict, first: Reward, went_on: bool) -> Verdict:
         passed = went_on == self.goes_on_after_a_pass

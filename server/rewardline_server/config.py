@@ -1,12 +1,15 @@
 """What `rewardline serve` reads."""
 
 import os
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt, field_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, field_validator
 
 from rewardline import RewardSpec
 from rewardline._config import Section
+
+MAX_DEPTH = 200
+"""The JSON parser's own limit."""
 
 
 def _default_workers() -> int:
@@ -16,10 +19,26 @@ def _default_workers() -> int:
 
 class Limits(Section):
     body_mb: PositiveInt = 256
+    """As sent, and once decompressed."""
     samples: PositiveInt = 100_000
     """In one request."""
+    components: PositiveInt = 2_000_000
+    """In one request: its samples times its rewards."""
+    depth: Annotated[int, Field(ge=4, le=MAX_DEPTH)] = MAX_DEPTH
+    """Of a body's nested arrays and objects."""
+    queue: PositiveInt = 100_000
+    """Samples accepted and not yet answered, for each combination of reward types."""
+    queue_mb: PositiveInt = 1024
+    """The bodies of all the requests in progress."""
+    cache_mb: PositiveInt = 128
     memory_mb: PositiveInt = 2048
     """What a worker may allocate beyond what it holds once its reward is loaded."""
+
+
+class Log(Section):
+    format: Literal["text", "json"] = "text"
+    per_second: NonNegativeInt = 20
+    """The most request lines of each level and status."""
 
 
 class ServiceConfig(Section):
@@ -31,6 +50,9 @@ class ServiceConfig(Section):
     workers: PositiveInt = Field(default_factory=_default_workers)
     """The most processes for each type of reward."""
     limits: Limits = Limits()
+    cache: bool = True
+    """Remember deterministic rewards' scores, and merge identical work in flight."""
+    log: Log = Log()
 
     @field_validator("rewards", mode="before")
     @classmethod

@@ -21,20 +21,27 @@ class ErrorBody(BaseModel):
     error: Problem
 
 
+_HEADERS = {
+    401: {"www-authenticate": 'Basic realm="rewardline"'},
+    429: {"retry-after": "1"},
+    503: {"retry-after": "1"},
+}
+
+
 def error_response(error: RequestError, headers: Mapping[str, str] | None = None) -> Response:
     body = {"error": {"code": error.code, "message": error.message, "field": error.field}}
-    return Response(encode(body), error.status, headers, "application/json")
+    return Response(encode(body), error.status, headers or _HEADERS.get(error.status), "application/json")
 
 
-async def handle(_: Request, error: Exception) -> Response:
+def as_refusal(error: Exception) -> RequestError:
     match error:
         case RequestError():
-            return error_response(error)
+            return error
         case ConfigError():
-            return error_response(RequestError(error.message, 422, "invalid_request", error.field))
-        case HTTPException():
-            code = HTTPStatus(error.status_code).name.lower()
-            return error_response(RequestError(error.detail, error.status_code, code), error.headers)
-    return error_response(
-        RequestError("an internal error; the service's log has the cause", 500, "internal_error")
-    )
+            return RequestError(error.message, 422, "invalid_request", error.field)
+    return RequestError("an internal error; the service's log has the cause", 500, "internal_error")
+
+
+async def handle_routing_error(_: Request, error: HTTPException) -> Response:
+    code = HTTPStatus(error.status_code).name.lower()
+    return error_response(RequestError(error.detail, error.status_code, code), error.headers)

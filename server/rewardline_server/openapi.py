@@ -1,10 +1,12 @@
-"""The OpenAPI description of `POST /score`, whose body the route parses itself for speed."""
+"""The OpenAPI description of the scoring routes, which read their own requests, for speed and within limits."""
 
 from typing import Any
 
 from fastapi import FastAPI
+from pydantic import BaseModel
 
 from rewardline._schema import ScoreRequest
+from rewardline_server.frameworks import OpenRLHFRequest, SlimeRequest
 
 _REFERENCE = "#/components/schemas/{model}"
 
@@ -34,17 +36,31 @@ EXAMPLES = {
     },
 }
 
-SCORE_BODY = {
-    "requestBody": {
-        "required": True,
-        "content": {
-            "application/json": {
-                "schema": {"$ref": _REFERENCE.format(model="ScoreRequest")},
-                "examples": EXAMPLES,
-            }
-        },
-    }
+_SAMPLE = {"prompt": "What is 8*9?", "response": " It is 72.<|im_end|>", "label": "72"}
+_QUERY = {
+    "query": [_SAMPLE["prompt"] + _SAMPLE["response"]],
+    "prompts": [_SAMPLE["prompt"]],
+    "labels": ["72"],
 }
+_IN_URL = [
+    {"name": "reward", "in": "path", "required": True, "schema": {"type": "string"}, "example": "math"},
+    {
+        "name": "fallback",
+        "in": "query",
+        "schema": {"type": "number"},
+        "description": "The number for a sample that has no score. Without it, such a sample fails the request.",
+    },
+]
+
+
+def _body(model: type[BaseModel], examples: dict[str, Any]) -> dict[str, Any]:
+    content = {"schema": {"$ref": _REFERENCE.format(model=model.__name__)}, "examples": examples}
+    return {"requestBody": {"required": True, "content": {"application/json": content}}}
+
+
+SCORE = _body(ScoreRequest, EXAMPLES)
+OPENRLHF = _body(OpenRLHFRequest, {"math": {"value": _QUERY}}) | {"parameters": _IN_URL}
+SLIME = _body(SlimeRequest, {"math": {"value": _SAMPLE}}) | {"parameters": _IN_URL}
 
 
 def add_request_schemas(app: FastAPI) -> None:
@@ -52,8 +68,10 @@ def add_request_schemas(app: FastAPI) -> None:
 
     def openapi() -> dict[str, Any]:
         document = generate()
-        request = ScoreRequest.model_json_schema(ref_template=_REFERENCE)
-        schemas = request.pop("$defs") | {"ScoreRequest": request}
+        schemas: dict[str, Any] = {}
+        for model in (ScoreRequest, OpenRLHFRequest, SlimeRequest):
+            schema = model.model_json_schema(ref_template=_REFERENCE)
+            schemas |= schema.pop("$defs", {}) | {model.__name__: schema}
         schemas["RewardSpec"] = {"anyOf": [{"type": "string"}, schemas["RewardSpec"]]}
         document["components"]["schemas"] |= schemas
         return document

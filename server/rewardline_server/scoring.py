@@ -2,13 +2,16 @@
 
 import asyncio
 import math
+import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from rewardline import Component, Result, RewardSpec, Sample
 from rewardline._schema import Status
 from rewardline_server.calling import Verdict
+from rewardline_server.meters import Meter
+from rewardline_server.pacing import paced
 
 Scorer = Callable[[Sequence[Sample], dict[str, Any]], Awaitable[list[Verdict]]]
 _MISSING = object()
@@ -24,25 +27,47 @@ class Reward:
     identity: Any
     """All that decides its scores, for the fingerprint."""
     needs_group: bool
+    parts: Sequence["Reward"] = ()
+    meter: Meter = field(default_factory=Meter)
 
     async def score(self, samples: Sequence[Sample], context: dict[str, Any]) -> list[Component]:
-        prepared = [self._prepare(sample) for sample in samples]
+        started = time.perf_counter()
+        self.meter.queued += len(samples)
+        try:
+            components = await paced(self._component, await self._verdicts(samples, context))
+        finally:
+            self.meter.queued -= len(samples)
+        if samples:
+            self.meter.seconds.observe(time.perf_counter() - started)
+            self.meter.batch_size.observe(len(samples))
+        return components
+
+    def leaves(self) -> list["Reward"]:
+        return [leaf for part in self.parts for leaf in part.leaves()] or [self]
+
+    async def _verdicts(self, samples: Sequence[Sample], context: dict[str, Any]) -> list[Verdict]:
+        if not (self.spec.when or self.spec.answer_from):
+            return await self.scorer(samples, context)
+        prepared = await paced(self._prepare, samples)
         scored = iter(
             await self.scorer([each for each in prepared if not isinstance(each, Verdict)], context)
         )
-        verdicts = (each if isinstance(each, Verdict) else next(scored) for each in prepared)
-        weight, on_error = self.spec.weight, self.spec.on_error
-        if not isinstance(on_error, str):  # callers that read components must see what the total counted
-            verdicts = (
-                v._replace(details={**v.details, "on_error": on_error}) if v.status == "error" else v
-                for v in verdicts
-            )
-        return [
-            Component(
-                score=score, weight=weight, status=status, reason=reason, details=details, components=parts
-            )
-            for status, score, reason, details, parts in verdicts
-        ]
+        return [each if isinstance(each, Verdict) else next(scored) for each in prepared]
+
+    def _component(self, verdict: Verdict) -> Component:
+        status, score, reason, details, parts = verdict
+        self.meter.count(status, score)
+        if status == "error" and not isinstance(self.spec.on_error, str):
+            # Callers that read components must see what the total counted.
+            details = {**details, "on_error": self.spec.on_error}
+        return Component(
+            score=score,
+            weight=self.spec.weight,
+            status=status,
+            reason=reason,
+            details=details,
+            components=parts,
+        )
 
     def settle(self, component: Component) -> tuple[Status, float | None]:
         """What a component counts as, once `on_error` has had its say."""
@@ -52,10 +77,10 @@ class Reward:
         return ("skipped", None) if on_error == "skip" else ("ok", on_error)
 
     def _prepare(self, sample: Sample) -> Sample | Verdict:
-        for field, wanted in (self.spec.when or {}).items():
-            found = _look_up(sample.info, field.removeprefix("info."))
+        for key, wanted in (self.spec.when or {}).items():
+            found = _look_up(sample.info, key.removeprefix("info."))
             if found not in (wanted if isinstance(wanted, list) else [wanted]):
-                return Verdict("skipped", None, f"`when` does not match {field}")
+                return Verdict("skipped", None, f"`when` does not match {key}")
         if path := self.spec.answer_from:
             if (answer := _look_up(vars(sample), path)) is _MISSING:
                 return Verdict("invalid", None, f"the sample has no {path}")
@@ -68,11 +93,11 @@ async def score_each(
 ) -> list[dict[str, Component]]:
     """Each sample's components. The rewards run concurrently."""
     if len(rewards) == 1:
-        columns = [await rewards[0].score(samples, context)]
-    else:
-        columns = await asyncio.gather(*(reward.score(samples, context) for reward in rewards))
-    names = [reward.name for reward in rewards]
-    return [dict(zip(names, row, strict=True)) for row in zip(*columns, strict=True)]
+        name = rewards[0].name
+        return [{name: component} for component in await rewards[0].score(samples, context)]
+    columns = await asyncio.gather(*(reward.score(samples, context) for reward in rewards))
+    named = [(reward.name, column) for reward, column in zip(rewards, columns, strict=True)]
+    return await paced(lambda at: {name: column[at] for name, column in named}, range(len(samples)))
 
 
 def combine(
@@ -98,11 +123,13 @@ def combine(
 async def score(
     rewards: Sequence[Reward], samples: Sequence[Sample], context: dict[str, Any]
 ) -> list[Result]:
-    results = []
-    for sample, components in zip(samples, await score_each(rewards, samples, context), strict=True):
-        status, total = combine(rewards, components)
-        results.append(Result(id=sample.id, score=total, status=status, components=components))
-    return results
+    rows = await score_each(rewards, samples, context)
+
+    def result(at: int) -> Result:
+        status, total = combine(rewards, rows[at])
+        return Result(id=samples[at].id, score=total, status=status, components=rows[at])
+
+    return await paced(result, range(len(samples)))
 
 
 def _look_up(data: Any, path: str) -> Any:

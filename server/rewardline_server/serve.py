@@ -1,48 +1,56 @@
 """`rewardline serve`: the process around the app."""
 
 import asyncio
-import gc
 import logging
 import os
+import resource
 import signal
 import socket
 import sys
 import threading
-from ipaddress import ip_address
+from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
 import uvicorn
 import uvloop
+from fastapi import FastAPI
 
 from rewardline import ConfigError
 from rewardline._config import load_config
 from rewardline._validation import within
+from rewardline_server import access, logs
 from rewardline_server.app import create_app
 from rewardline_server.config import ServiceConfig
 from rewardline_server.service import Service
-from rewardline_server.workers.process import start_fork_server
 
 
 def serve(path: Path | None, host: str, port: int, allow_keyless: bool, child: bool) -> None:
     """As a `child`, write only the URL to standard output, and stop when standard input closes."""
     parent = _attach_to_parent() if child else None
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("rewardline").setLevel(logging.WARNING if child else logging.INFO)
     config = load_config(ServiceConfig, path) if path else ServiceConfig()
-    key = os.environ.get("REWARDLINE_API_KEY") or None
+    logs.configure(config.log, logging.WARNING if child else logging.INFO)
+    key = access.api_key()
     with _bind(host, port, anywhere=bool(key) or allow_keyless) as listener, within(file=path):
-        start_fork_server()
-        service = Service(config, path.parent if path else Path())
+        _allow_many_connections()
+        app = create_app(config, path.parent if path else Path(), key)
         # uvicorn raises a signal again once it has drained; leave by way of the clean-up below.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        uvloop.run(_run(service, key, listener, parent))
+        uvloop.run(_run(app, listener, parent))
 
 
-async def _run(service: Service, key: str | None, listener: socket.socket, parent: TextIO | None) -> None:
-    # Callers keep a connection between training steps; closing it first would race their next request.
+async def _run(app: FastAPI, listener: socket.socket, parent: TextIO | None) -> None:
+    service: Service = app.state.service
     settings = uvicorn.Config(
-        create_app(service, key), log_level="warning", lifespan="off", timeout_keep_alive=75
+        app,
+        lifespan="off",  # it would keep `/health` from answering while models load
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        backlog=4096,
+        # Callers keep a connection between training steps; closing it first would race their next request.
+        timeout_keep_alive=75,
     )
     server = uvicorn.Server(settings)
     listener.listen(settings.backlog)
@@ -53,12 +61,9 @@ async def _run(service: Service, key: str | None, listener: socket.socket, paren
         except ConfigError:
             server.should_exit = server.force_exit = True
             raise
-        # A large request makes many objects and no cycles; at Python's own pace, collecting doubles its cost.
-        gc.freeze()
-        gc.set_threshold(50_000)
         host, port = listener.getsockname()[:2]
         url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-        logging.getLogger("rewardline").info("Serving rewards at %s", url)
+        logs.log.info("Serving rewards at %s", url)
         if parent:
             print(url, file=parent, flush=True)
 
@@ -68,22 +73,28 @@ async def _run(service: Service, key: str | None, listener: socket.socket, paren
         await loading
     finally:
         loading.cancel()
-        await service.catalog.close()
+        await service.close()
 
 
 def _bind(host: str, port: int, anywhere: bool) -> socket.socket:
     try:
         family, kind, protocol, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        if not (anywhere or ip_address(address[0]).is_loopback):
-            raise ConfigError(
-                f"anyone who reaches {host} could use the service: set REWARDLINE_API_KEY, or add --allow-keyless"
-            )
+        if not anywhere:
+            access.require_key_beyond_loopback(str(address[0]))
         listener = socket.socket(family, kind, protocol)
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind(address)
     except OSError as error:
         raise ConfigError(f"cannot listen on {host}:{port}: {error.strerror}") from None
     return listener
+
+
+def _allow_many_connections() -> None:
+    """The usual limit of 1,024 open files is less than one step's requests from some trainers."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        if 0 <= soft < (wanted := 65_536 if hard < 0 else min(hard, 65_536)):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _attach_to_parent() -> TextIO:

@@ -5,16 +5,19 @@ import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar
 
 import httpx
 
 from rewardline._errors import ConfigError
-from rewardline._protocol import RETRIED_STATUSES, Backoff, Plan, RewardLike, SampleLike, parse
+from rewardline._protocol import Backoff, Plan, RewardLike, SampleLike, is_transient, parse
 from rewardline._schema import RewardInfo, RewardList, ScoreResponse
 
 DEFAULT_URL = "http://127.0.0.1:8400"
 CHUNKS_IN_FLIGHT = 4
+
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+Transport = TypeVar("Transport")
 
 
 def _http_options(url: str, api_key: str | None, timeout: float | None) -> dict[str, Any]:
@@ -35,15 +38,10 @@ def _http_options(url: str, api_key: str | None, timeout: float | None) -> dict[
     }
 
 
-class Client:
-    """Scores samples through a Rewardline service.
+class _Connection(Generic[Http, Transport]):
+    """The arguments of both clients. Their decisions are in `Plan` and `Backoff`, which leaves them the waiting."""
 
-    Args:
-        api_key: By default `REWARDLINE_API_KEY`.
-        timeout: Seconds to wait for one request's answer.
-        retry_seconds: How long to keep trying a service that is down or overloaded.
-        batch_size: Samples per request. A group is never split.
-    """
+    _http_type: type[Http]
 
     def __init__(
         self,
@@ -53,10 +51,24 @@ class Client:
         timeout: float | None = 600,
         retry_seconds: float = 30,
         batch_size: int = 512,
-        transport: httpx.BaseTransport | None = None,
+        transport: Transport | None = None,
     ) -> None:
-        self._http = httpx.Client(**_http_options(url, api_key, timeout), transport=transport)
+        options: dict[str, Any] = _http_options(url, api_key, timeout) | {"transport": transport}
+        self._http: Http = self._http_type(**options)
         self._retry_seconds, self._batch_size = retry_seconds, batch_size
+
+
+class Client(_Connection[httpx.Client, httpx.BaseTransport]):
+    """Scores samples through a Rewardline service.
+
+    Args:
+        api_key: By default `REWARDLINE_API_KEY`.
+        timeout: Seconds to wait for one request's answer.
+        retry_seconds: How long to keep trying a service that is down or overloaded.
+        batch_size: Samples per request. A group is never split.
+    """
+
+    _http_type = httpx.Client
 
     def score(
         self,
@@ -65,9 +77,10 @@ class Client:
         *,
         context: Mapping[str, Any] | None = None,
         fingerprint: str | None = None,
+        partial_groups: bool = False,
     ) -> ScoreResponse:
         """Score any number of samples. Results keep their order, and all come from one fingerprint."""
-        plan = Plan(samples, rewards, context, fingerprint, self._batch_size)
+        plan = Plan(samples, rewards, context, fingerprint, self._batch_size, partial_groups)
 
         def send(chunk: list[int]) -> ScoreResponse:
             return plan.read(chunk, self._request("POST", "score", plan.body(chunk)))
@@ -100,26 +113,15 @@ class Client:
             except httpx.TransportError as error:
                 time.sleep(backoff.delay(error))
                 continue
-            if response.status_code not in RETRIED_STATUSES:
+            if not is_transient(response):
                 return response
             time.sleep(backoff.delay(response))
 
 
-class AsyncClient:
+class AsyncClient(_Connection[httpx.AsyncClient, httpx.AsyncBaseTransport]):
     """`Client` for asyncio, with the same arguments."""
 
-    def __init__(
-        self,
-        url: str = DEFAULT_URL,
-        *,
-        api_key: str | None = None,
-        timeout: float | None = 600,
-        retry_seconds: float = 30,
-        batch_size: int = 512,
-        transport: httpx.AsyncBaseTransport | None = None,
-    ) -> None:
-        self._http = httpx.AsyncClient(**_http_options(url, api_key, timeout), transport=transport)
-        self._retry_seconds, self._batch_size = retry_seconds, batch_size
+    _http_type = httpx.AsyncClient
 
     async def score(
         self,
@@ -128,9 +130,10 @@ class AsyncClient:
         *,
         context: Mapping[str, Any] | None = None,
         fingerprint: str | None = None,
+        partial_groups: bool = False,
     ) -> ScoreResponse:
         """Score any number of samples. Results keep their order, and all come from one fingerprint."""
-        plan = Plan(samples, rewards, context, fingerprint, self._batch_size)
+        plan = Plan(samples, rewards, context, fingerprint, self._batch_size, partial_groups)
         in_flight = asyncio.Semaphore(CHUNKS_IN_FLIGHT)
 
         async def send(chunk: list[int]) -> ScoreResponse:
@@ -168,6 +171,6 @@ class AsyncClient:
             except httpx.TransportError as error:
                 await asyncio.sleep(backoff.delay(error))
                 continue
-            if response.status_code not in RETRIED_STATUSES:
+            if not is_transient(response):
                 return response
             await asyncio.sleep(backoff.delay(response))

@@ -4,6 +4,7 @@ import random
 import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
+from email.utils import parsedate_to_datetime
 from typing import Any
 
 import httpx
@@ -18,6 +19,9 @@ SampleLike = Sample | Mapping[str, Any]
 RewardLike = str | RewardSpec | Mapping[str, Any]
 
 CHUNK_BYTES = 8 << 20
+LONGEST_STEP = 5.0
+FOREIGN = "http_error"
+"""The code of an error that something other than the service sent."""
 RETRIED_STATUSES = {408, 429, 502, 503, 504}
 # Scoring has no side effects, so any broken exchange may be repeated. A read timeout is not:
 # the service is probably still at work, and a second copy would add to its load.
@@ -34,13 +38,16 @@ class Plan:
         context: Mapping[str, Any] | None,
         fingerprint: str | None,
         batch_size: int,
+        partial_groups: bool = False,
     ) -> None:
         self.fingerprint = fingerprint
         rewards = [rewards] if isinstance(rewards, str | RewardSpec | Mapping) else rewards
-        self._fields = {
+        self._fields: dict[str, Any] = {
             "rewards": None if rewards is None else [_reward_fields(each) for each in rewards],
             "context": None if context is None else dict(context),
         }
+        if partial_groups:  # an older service would refuse the field
+            self._fields["partial_groups"] = True
         self._samples: list[bytes] = []
         groups: dict[object, list[int]] = {}
         for index, sample in enumerate(samples):
@@ -102,17 +109,26 @@ class Backoff:
         """Seconds to wait before the next try. Raises `ServiceUnavailable` when there is to be none."""
         now = time.monotonic()
         self._deadline = self._deadline or now + self._patience
-        wait = self._step * random.uniform(1, 1.5)
-        self._step = min(2 * self._step, 5)
+        wait = min(self._step * random.uniform(1, 1.5), self._deadline - now)
+        self._step = min(2 * self._step, LONGEST_STEP)
         if isinstance(failure, httpx.Response):
-            cause, retried = f"HTTP {failure.status_code}", True
-            asked = failure.headers.get("retry-after", "")
-            wait = max(wait, int(asked)) if asked.isdecimal() else wait
+            asked, (message, code, _) = _retry_after(failure), _problem(failure)
+            cause = message if code == FOREIGN else f"HTTP {failure.status_code}: {message}"
+            retried = asked <= max(self._patience, LONGEST_STEP)
+            if not retried:
+                cause += f"; it asks for a wait of {asked:.0f} s"
+            wait = max(wait, asked * random.uniform(1, 1.25))  # callers refused together return apart
         else:
             cause, retried = f"{type(failure).__name__}: {failure}", isinstance(failure, RETRIED_ERRORS)
         if not retried or now >= self._deadline:
             raise ServiceUnavailable(f"the reward service at {self._url} is not answering ({cause})")
-        return min(wait, self._deadline - now)
+        return wait
+
+
+def is_transient(response: httpx.Response) -> bool:
+    """A 500 that is not the service's own comes from a proxy, as when a replica dies under a request."""
+    status = response.status_code
+    return status in RETRIED_STATUSES or (status == 500 and _problem(response)[1] == FOREIGN)
 
 
 def parse(model: type[M], response: httpx.Response) -> M:
@@ -123,14 +139,29 @@ def parse(model: type[M], response: httpx.Response) -> M:
             return model.model_validate_json(response.content)
         except ValidationError:
             raise ServiceUnavailable("the server that answered is not a Rewardline service") from None
-    try:
-        error = response.json()["error"]
-        message, code, field = error["message"], error["code"], error["field"]
-    except (ValueError, KeyError, TypeError):
-        message, code, field = f"HTTP {status} {response.reason_phrase}", "http_error", None
+    message, code, field = _problem(response)
     if response.is_server_error:
         raise ServiceUnavailable(f"the reward service failed: {message}")
     raise (FingerprintMismatch if status == 409 else RequestError)(message, status, code, field)
+
+
+def _problem(response: httpx.Response) -> tuple[str, str, str | None]:
+    """A refusal's message, code and field."""
+    try:
+        error = response.json()["error"]
+        return error["message"], error["code"], error["field"]
+    except (ValueError, KeyError, TypeError):
+        return f"HTTP {response.status_code} {response.reason_phrase}", FOREIGN, None
+
+
+def _retry_after(response: httpx.Response) -> float:
+    value: str = response.headers.get("retry-after", "")
+    if value.isdecimal():
+        return float(value)
+    try:
+        return parsedate_to_datetime(value).timestamp() - time.time()
+    except ValueError:
+        return 0.0
 
 
 def _sample_fields(sample: SampleLike) -> dict[str, Any]:

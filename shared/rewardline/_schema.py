@@ -145,6 +145,8 @@ class ScoreRequest(BaseModel):
     """Handed to rewards that ask for it, such as the training step."""
     fingerprint: str | None = None
     """If it differs from the service's for these rewards, the answer is 409."""
+    partial_groups: bool = False
+    """The samples may be only part of their groups, so a group reward is refused."""
 
 
 class Component(BaseModel):

@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import time
 
 import httpx
 import numpy
@@ -91,7 +92,7 @@ def test_it_retries_what_is_safe(score):
         httpx.ConnectError("down"),
         httpx.Response(503),
         httpx.RemoteProtocolError("cut"),
-        httpx.Response(429),
+        httpx.Response(500, text="from a proxy"),
     ]
 
     def meddle(_):
@@ -106,6 +107,35 @@ def test_it_retries_what_is_safe(score):
 def test_it_gives_up_with_the_cause(score):
     with pytest.raises(ServiceUnavailable, match="HTTP 503"):
         score([], meddle=lambda _: httpx.Response(503), retry_seconds=0.2)
+
+
+def test_it_waits_as_long_as_it_is_asked_to_or_not_at_all(score):
+    times = []
+
+    def refuse_once(_):
+        times.append(time.monotonic())
+        return httpx.Response(429, headers={"retry-after": "1"}) if len(times) == 1 else None
+
+    assert score([{"completion": "2"}], ["obedient"], meddle=refuse_once, retry_seconds=0.5).scores == [2]
+    assert times[1] - times[0] >= 1
+    for asked in ("3600", "Fri, 01 Jan 2100 00:00:00 GMT"):
+        with pytest.raises(ServiceUnavailable, match="asks for a wait"):
+            score([], meddle=lambda _, asked=asked: httpx.Response(429, headers={"retry-after": asked}))
+
+
+def test_the_services_own_500_is_not_retried(score):
+    answers = [
+        httpx.Response(500, json={"error": {"code": "internal_error", "message": "oops", "field": None}})
+    ]
+    with pytest.raises(ServiceUnavailable, match="oops"):
+        score([], meddle=lambda _: answers.pop())
+
+
+def test_partial_groups_refuse_a_group_reward_wherever_it_stands(score):
+    assert score([{"completion": "2"}], ["obedient"], partial_groups=True).scores == [2]
+    with pytest.raises(RequestError) as refusal:
+        score([], [{"type": "sum", "rewards": ["brevity", "share_of_group"]}], partial_groups=True)
+    assert refusal.value.code == "needs_group"
 
 
 def test_a_refusal_is_not_retried_and_counts_samples_as_the_caller_does(score):

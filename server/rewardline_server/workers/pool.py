@@ -62,6 +62,10 @@ class Pool:
         self._failed_starts = 0
         self._closed = False
 
+    @property
+    def workers(self) -> int:
+        return len(self._workers)
+
     async def run(self, calls: Sequence[Call]) -> list[Outcome]:
         if not calls:
             return []

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,6 +30,16 @@ def samples(rows: list[Row]) -> list[Row]:
 
 
 @contextmanager
+def uncached_service(**config: Any) -> Iterator[str]:
+    """The URL of a new service with no score cache, which would time repeats at nothing."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "service.yaml")
+        path.write_text(json.dumps(config | {"cache": False}))
+        with child_service(path) as url:
+            yield url
+
+
+@contextmanager
 def fresh_service() -> Iterator[Client]:
-    with child_service() as url, Client(url) as client:
+    with uncached_service() as url, Client(url) as client:
         yield client

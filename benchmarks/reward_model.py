@@ -2,7 +2,6 @@
 
 import argparse
 import asyncio
-import json
 import random
 import tempfile
 import time
@@ -14,11 +13,10 @@ from statistics import harmonic_mean
 from typing import Any
 
 import torch
-from common import Row, read
+from common import Row, read, uncached_service
 from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
 from rewardline import AsyncClient, Client
-from rewardline._child_service import child_service
 
 ENCODER = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 DECODER = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -35,9 +33,8 @@ def save_decoder(folder: Path) -> str:
 
 
 @contextmanager
-def hosting(folder: Path, **params: Any) -> Iterator[str]:
-    (folder / "service.yaml").write_text(json.dumps({"default": [{"type": "reward_model", **params}]}))
-    with child_service(folder / "service.yaml") as url:
+def hosting(**params: Any) -> Iterator[str]:
+    with uncached_service(default=[{"type": "reward_model", **params}]) as url:
         Client(url).score([{"prompt": "Warm", "completion": "up " * size} for size in (9, 49)])
         yield url
 
@@ -76,7 +73,7 @@ def peak_flops() -> float:
 
 
 @torch.inference_mode()
-def compare(name: str, samples: list[Row], folder: Path, options: argparse.Namespace) -> None:
+def compare(name: str, samples: list[Row], options: argparse.Namespace) -> None:
     tokenizer = AutoTokenizer.from_pretrained(name)
     model = AutoModelForSequenceClassification.from_pretrained(name, dtype=torch.float32)
     chat = bool(tokenizer.chat_template)
@@ -91,7 +88,7 @@ def compare(name: str, samples: list[Row], folder: Path, options: argparse.Names
         return [score for batch in batches for score in model(**batch).logits[:, -1].tolist()]
 
     model(**tokenizer(texts[:2], **settings))
-    with hosting(folder, model=name, dtype="float32") as url:
+    with hosting(model=name, dtype="float32") as url:
         ways = (
             lambda part: in_batches(part, 32),
             lambda part: in_batches(part, 1),
@@ -113,20 +110,20 @@ def compare(name: str, samples: list[Row], folder: Path, options: argparse.Names
         f"{ours * flops / peak_flops():.0%} of the peak; "
         f"largest gap {max((each - expected).abs().max() for each in (scores, single_scores)):.1e}"
     )
-    with hosting(folder, model=name, dtype="bfloat16") as url:
+    with hosting(model=name, dtype="bfloat16") as url:
         gaps = (torch.tensor(Client(url).score(samples[:6]).scores) - expected[:6]).abs()
         print(
             f"  bf16: mean gap {gaps.mean():.3f}, largest {gaps.max():.3f}; the scores' spread is {expected.std():.2f}"
         )
     if chat and options.vllm_url:
-        with hosting(folder, model=name, backend="vllm", url=options.vllm_url) as url:
+        with hosting(model=name, backend="vllm", url=options.vllm_url) as url:
             theirs, scores = timed(lambda: Client(url).score(samples).scores)
         print(
             f"  vLLM's /classify: {theirs:.1f} samples/s, largest gap {(scores - expected).abs().max():.1e}"
         )
 
 
-def compare_sharing(name: str, folder: Path) -> None:
+def compare_sharing(name: str) -> None:
     draw, words = (
         random.Random(0),
         " the of and to in is it that was for on are with as they be at one".split(" ")[1:],
@@ -140,7 +137,7 @@ def compare_sharing(name: str, folder: Path) -> None:
     ]
     speeds = []
     for share in (True, False):
-        with hosting(folder, model=name, dtype="float32", share_prefixes=share) as url:
+        with hosting(model=name, dtype="float32", share_prefixes=share) as url:
             speeds.append(timed(lambda url=url: Client(url).score(samples).scores)[0])
     print(f"groups of 8: {speeds[0]:.1f} samples/s, {speeds[0] / speeds[1]:.2f} times unshared")
 
@@ -164,12 +161,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if options.only in (None, "encoder"):
-            compare(ENCODER, samples[: 2 * ROUND * options.rounds], folder, options)
+            compare(ENCODER, samples[: 2 * ROUND * options.rounds], options)
         decoder = "" if options.only == "encoder" else save_decoder(folder / "decoder")
         if options.only in (None, "decoder"):
-            compare(decoder, samples[: ROUND * options.rounds], folder, options)
+            compare(decoder, samples[: ROUND * options.rounds], options)
         if options.only in (None, "sharing"):
-            compare_sharing(decoder, folder)
+            compare_sharing(decoder)
 
 
 if __name__ == "__main__":

@@ -138,3 +138,33 @@ def short_list(completions, **_):
 @reward
 def share_of_a(sample):
     return sample.text.split().count("a") / max(sample.num_tokens, 1)
+
+
+def obey_when_let(sample):
+    """Logs the call, waits until the file that `info.gate` names exists, and then obeys."""
+    with Path(sample.info["calls"]).open("a") as file:
+        file.write(f"{sample.text}\n")
+    while "gate" in sample.info and not Path(sample.info["gate"]).exists():
+        time.sleep(0.01)
+    return obey(sample)
+
+
+@reward(deterministic=True)
+def steady(sample, context, scale: float = 1.0):
+    return obey_when_let(sample) * scale + context.get("bonus", 0)
+
+
+@reward(deterministic=True, batch=True)
+def steady_batch(samples):
+    return [obey_when_let(sample) for sample in samples]
+
+
+@reward(deterministic=True, group=True)
+def steady_group(samples):
+    values = [obey_when_let(sample) for sample in samples]
+    return [value / sum(values) for value in values]
+
+
+@reward
+def unsteady(sample):
+    return obey_when_let(sample)

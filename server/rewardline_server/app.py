@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 from rewardline import FingerprintMismatch, RequestError, ScoreResponse, _json
 from rewardline._schema import RewardList, ScoreRequest
 from rewardline._validation import validate
-from rewardline_server import http_errors, openapi
+from rewardline_server import http_errors, openapi, page
 from rewardline_server.config import ServiceConfig
 from rewardline_server.exchange import Exchange
 from rewardline_server.frameworks import Frameworks, OpenRLHFResponse, Options
@@ -110,6 +110,10 @@ def _add_scoring_routes(app: FastAPI, service: Service) -> None:
 
 
 def _add_reading_routes(app: FastAPI, service: Service) -> None:
+    @app.get("/", include_in_schema=False)
+    async def home() -> Response:
+        return page.response()
+
     @app.get("/rewards")
     async def rewards() -> RewardList:
         """Each reward's description, parameters and defaults."""

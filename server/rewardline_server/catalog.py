@@ -15,6 +15,7 @@ from rewardline._reward import REWARDS
 from rewardline._schema import RewardList
 from rewardline._validation import validate, within
 from rewardline_server import plugins
+from rewardline_server.cache import ScoreCache
 from rewardline_server.composites import COMPOSITES
 from rewardline_server.config import ServiceConfig
 from rewardline_server.meters import Meter
@@ -45,6 +46,9 @@ class Catalog:
                 self._defined[name] = self._build(RewardSpec(type=name), trusted=True, trail=())
         self.default = self.resolve(config.default, "default", trusted=True)
         self.pools = [pool for kind in self.types.values() for pool in kind.pools.values()]
+        self.cache = ScoreCache(config.limits.cache_mb << 20) if config.cache else None
+        for pool in self.pools:
+            pool.backlog.cache = self.cache
 
     async def start(self) -> None:
         """Have a worker build each reward that the config sets up, so that a mistake shows now."""

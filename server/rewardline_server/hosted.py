@@ -2,14 +2,22 @@
 
 import json
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
 from rewardline import Sample
+from rewardline_server.cache import key_of
 from rewardline_server.calling import NO_GROUP, Signature, Verdict, by_group
+from rewardline_server.fingerprint import digest
+from rewardline_server.pacing import paced
+from rewardline_server.plugins import BUILT_IN
 from rewardline_server.workers.messages import Call, Failure
 from rewardline_server.workers.pool import Pool
 
 MAX_BATCH = 128
+
+_WHOLE_SAMPLE = attrgetter(*Sample.model_fields)
+_READ_BY_BUILT_INS = attrgetter(*(name for name in Sample.model_fields if name not in ("id", "group")))
 
 
 class Hosted:
@@ -18,16 +26,50 @@ class Hosted:
     def __init__(self, signature: Signature, pool: Pool, params: dict[str, Any], timeout: float) -> None:
         self._signature, self._pool, self._timeout = signature, pool, timeout
         self._params = json.dumps(params, sort_keys=True)
+        assignment = pool.assignment
+        self._built_in = assignment.source == BUILT_IN
+        # No fingerprint covers the weights behind a model's `url`.
+        self._cacheable = signature.definition.deterministic and not (self._built_in and params.get("url"))
+        identity = [assignment.name, assignment.code_digest, assignment.versions, self._params, timeout]
+        self._scope = digest(identity).encode()
 
     async def __call__(self, samples: Sequence[Sample], context: dict[str, Any]) -> list[Verdict]:
+        backlog = self._pool.backlog
+        if not (backlog.cache and self._cacheable):
+            return await self._run(samples, context, [])
+        keys = await self._keys(samples, context)
+        if self._signature.definition.group:  # a group is found whole, at its turn, or not at all
+            return await self._run(samples, context, keys)
+        known = dict(zip(keys, await paced(backlog.cache.get, keys), strict=True))
+        missing = {key: sample for key, sample in zip(keys, samples, strict=True) if not known[key]}
+        backlog.hits += len(samples) - len(missing)
+        fresh = dict(zip(missing, await self._run([*missing.values()], context, [*missing]), strict=True))
+        return [known[key] or fresh[key] for key in keys]
+
+    async def _keys(self, samples: Sequence[Sample], context: dict[str, Any]) -> list[bytes]:
+        """Each covers all that the reward could read. A plug-in could read anything, its sample's id too."""
+        read = _READ_BY_BUILT_INS if self._built_in else _WHOLE_SAMPLE
+        scope = self._scope if self._built_in else key_of(self._scope, context)
+        keys = await paced(lambda sample: key_of(scope, read(sample)), samples)
+        for group in by_group(samples) if self._signature.definition.group else ():
+            whole = key_of(b"".join(keys[at] for at in group), None)
+            for place, at in enumerate(group):
+                keys[at] = key_of(whole, place)
+        return keys
+
+    async def _run(
+        self, samples: Sequence[Sample], context: dict[str, Any], keys: list[bytes]
+    ) -> list[Verdict]:
+        def call_on(part: list[int]) -> Call:
+            return Call(self._params, [samples[at] for at in part], context, self._timeout)
+
         verdicts = [NO_GROUP] * len(samples)
         parts = self._split(samples)
         while parts:
-            calls = [
-                Call(self._params, [samples[at] for at in part], context, self._timeout) for part in parts
-            ]
+            calls = await paced(call_on, parts)
+            call_keys = await paced(lambda part: tuple([keys[at] for at in part]), parts) if keys else None
             again: list[list[int]] = []
-            for part, call, outcome in zip(parts, calls, await self._pool.run(calls), strict=True):
+            for part, call, outcome in zip(parts, calls, await self._pool.run(calls, call_keys), strict=True):
                 if isinstance(outcome, Failure):
                     if pieces := self._narrow(part, outcome):
                         again += pieces
@@ -41,8 +83,10 @@ class Hosted:
     def _split(self, samples: Sequence[Sample]) -> list[list[int]]:
         if self._signature.definition.group:
             return by_group(samples)
-        size = MAX_BATCH if self._signature.takes_many else 1
-        return [list(range(at, min(at + size, len(samples)))) for at in range(0, len(samples), size)]
+        if not self._signature.takes_many:
+            return [[at] for at in range(len(samples))]
+        places = list(range(len(samples)))
+        return [places[at : at + MAX_BATCH] for at in range(0, len(samples), MAX_BATCH)]
 
     def _narrow(self, part: list[int], failure: Failure) -> list[list[int]]:
         """Smaller batches that close in on the samples at fault."""

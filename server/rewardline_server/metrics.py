@@ -66,6 +66,12 @@ class Metrics(Collector):
         yield _gauge("workers", "Worker processes", ["reward"], [(key, pool.workers) for key, pool in pools])
         restarts = [(key, pool.restarts) for key, pool in pools]
         yield _counter("worker_restarts", "Workers lost or killed", ["reward"], restarts)
+        hits = [(key, pool.backlog.hits) for key, pool in pools]
+        yield _counter("cache_hits", "Samples that took another's score, past or in flight", ["reward"], hits)
+        misses = [(key, pool.backlog.misses) for key, pool in pools]
+        yield _counter("cache_misses", "Samples that were looked for, and scored", ["reward"], misses)
+        cache = self._catalog.cache
+        yield _gauge("cache_bytes", "The score cache's size", [], [((), cache.size if cache else 0)])
 
 
 def _counter(name: str, about: str, labels: Sequence[str], values: Iterable[tuple[Labels, int]]) -> Metric:

@@ -12,6 +12,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from rewardline_server.cache import Keys
+from rewardline_server.pacing import paced
 from rewardline_server.workers.backlog import Backlog, Job, Ticket
 from rewardline_server.workers.messages import Assignment, Call, Failure, Outcome
 from rewardline_server.workers.process import WorkerProcess
@@ -56,23 +58,30 @@ class Pool:
         self.restarts = 0
         self._size = size
         self._workers: dict[Worker, asyncio.Task[None]] = {}
-        self._backlog = Backlog()
+        self.backlog = Backlog()
         self._numbers = itertools.count()
         self._seconds_per_call = CHUNK_SECONDS
         self._failed_starts = 0
-        self._closed = False
+        self._dispatch_due = self._closed = False
 
     @property
     def workers(self) -> int:
         return len(self._workers)
 
-    async def run(self, calls: Sequence[Call]) -> list[Outcome]:
+    async def run(self, calls: Sequence[Call], keys: Sequence[Keys] | None = None) -> list[Outcome]:
         if not calls:
             return []
-        job = Job(calls)
-        self._backlog.add([Ticket(job, index, call) for index, call in enumerate(calls)])
-        self._dispatch()
-        return await job.done
+        job = Job(len(calls))
+        line = self.backlog.add(
+            await paced(lambda at: Ticket(job, at, calls[at], keys[at] if keys else ()), range(len(calls)))
+        )
+        if not self._dispatch_due:  # requests that arrive together travel together
+            self._dispatch_due = True
+            job.done.get_loop().call_soon(self._dispatch)
+        try:
+            return await job.done
+        finally:
+            self.backlog.drop(line)
 
     async def start(self) -> Failure | None:
         """Start one worker, or all of a model's replicas, and say why if one cannot load the reward."""
@@ -99,7 +108,7 @@ class Pool:
                 outcome.kind == "memory" or self._was_crowded(worker, outcome)
             ):
                 return worker.stop(outcome)
-            worker.in_flight.pop(number).finish(outcome)
+            self.backlog.finish(worker.in_flight.pop(number), outcome)
         if not self.assignment.is_async:
             now = time.monotonic()
             self._seconds_per_call += ((now - worker.busy_since) / len(messages) - self._seconds_per_call) / 8
@@ -113,17 +122,20 @@ class Pool:
         return failure.kind == "crowded" and not (worker.exclusive and len(worker.in_flight) == 1)
 
     def _dispatch(self) -> None:
+        self._dispatch_due = False
+        if self._closed:
+            return
         ready = [worker for worker in self._workers if worker.ready and not worker.process.stopped]
-        share = math.ceil(len(self._backlog) / self._size)
+        share = math.ceil(len(self.backlog) / self._size)
         for worker in sorted(ready, key=lambda worker: len(worker.in_flight)):
             if not worker.in_flight:
                 worker.exclusive, worker.busy_since = bool(worker.suspects), time.monotonic()
                 if worker.suspects:
                     self._send(worker, worker.suspects.popleft())
             if not worker.exclusive:
-                self._send(worker, self._backlog.take(self._room(worker, share, len(ready))))
+                self._send(worker, self.backlog.take(self._room(worker, share, len(ready))))
         if (
-            self._backlog
+            self.backlog
             and len(ready) == len(self._workers) < self._size
             and not (ready and self._failed_starts)
         ):
@@ -169,7 +181,8 @@ class Pool:
         worker.settled.set()
         if self._closed:
             return
-        log.warning("a worker of %r ended: %s", self.assignment.name, worker.failure.reason)
+        fields = {"reward": self.assignment.name, "reason": worker.failure.reason}
+        log.warning("a worker ended", extra={"fields": fields})
         if worker.ready:
             self.restarts += 1
             self._reassign(worker, worker.failure)
@@ -201,7 +214,7 @@ class Pool:
 
     def _reassign(self, worker: Worker, failure: Failure) -> None:
         running = self._running(worker)
-        self._backlog.add(list(worker.in_flight.values())[len(running) :])
+        self.backlog.add(list(worker.in_flight.values())[len(running) :])
         if len(running) > 1:
             size = math.isqrt(len(running)) if len(running) > 16 else 1
             worker.suspects.extend(running[at : at + size] for at in range(0, len(running), size))
@@ -209,7 +222,7 @@ class Pool:
             ticket = running[0]
             alone = worker.exclusive or not self.assignment.is_async
             if ticket.last_try or (failure.kind == "time" and alone):
-                ticket.finish(failure)
+                self.backlog.finish(ticket, failure)
             else:  # earlier calls may have used up the memory, or the kill may have come from outside
                 ticket.last_try = True
                 worker.suspects.appendleft([ticket])
@@ -221,9 +234,9 @@ class Pool:
             stranded = [ticket for tickets in worker.suspects for ticket in tickets]
             worker.suspects.clear()
             if not self._workers:
-                stranded += self._backlog.take(len(self._backlog))
+                stranded += self.backlog.take(len(self.backlog))
             for ticket in stranded:
-                ticket.finish(Failure("unavailable", failure.reason))
+                self.backlog.finish(ticket, Failure("unavailable", failure.reason))
 
 
 def _read_exit(code: int, worker: Worker) -> Failure:

@@ -99,7 +99,9 @@ def compare(name: str, load: Callable[[str], float], ours: str, empty: str) -> N
 
 def main() -> None:
     rows = [row for row in read(data_folder(__doc__) / "math_verdicts.jsonl") if "gsm8k" in row["source"]]
-    real = [{"prompt": row.get("prompt"), "response": row["completion"], "label": row["answer"]} for row in rows]
+    real = [
+        {"prompt": row.get("prompt"), "response": row["completion"], "label": row["answer"]} for row in rows
+    ]
     short = [
         {"prompt": f"What is {n}*9?", "response": f"It is \\boxed{{{9 * n + n % 2}}}.", "label": str(9 * n)}
         for n in range(5000)
@@ -112,7 +114,9 @@ def main() -> None:
         for name, bodies in (("GSM8K outputs", real), ("one-line answers", short)):
             compare(f"{name}, as slime sends them", partial(as_slime, bodies), ours, empty)
             for count in (64, 1000):
-                compare(f"{name}, wrk with {count} connections", partial(with_wrk, count, bodies), ours, empty)
+                compare(
+                    f"{name}, wrk with {count} connections", partial(with_wrk, count, bodies), ours, empty
+                )
 
 
 if __name__ == "__main__":

@@ -126,7 +126,7 @@ function showFigures(now, before = now) {
   const rate = (...query) => Math.max(0, (1000 * (now.sum(...query) - before.sum(...query))) / (now.time - before.time));
   const totals = {
     "Requests scored": number(now.sum("request_seconds_count")),
-    "Requests a second": number(rate("request_seconds_count"), 1),
+    "Requests per second": number(rate("request_seconds_count"), 1),
     "Refused as overload": number(now.sum("requests_total", { status: "429" })),
     Fallbacks: number(now.sum("fallbacks_total")),
     "Cache size": `${number(now.sum("cache_bytes") / 2 ** 20, 1)} MB`,
@@ -142,7 +142,7 @@ function showFigures(now, before = now) {
   const columns = {
     Reward: (of) => cell(of.reward),
     Samples: (of) => count(now.sum("components_total", of)),
-    "A second": (of) => cell(number(rate("components_total", of), 1)),
+    "Per second": (of) => cell(number(rate("components_total", of), 1)),
     "Mean score": (of) => cell(number(mean("score", of), 3)),
     Skipped: withStatus("skipped"),
     Invalid: withStatus("invalid"),

@@ -1,11 +1,11 @@
-"""How a reward is called: what its signature asks for, and what its return value means."""
+"""How a reward is built and called, and what its return value means."""
 
 import inspect
 import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
-from types import SimpleNamespace
+from functools import partial
 from typing import Any, NamedTuple
 
 from rewardline import Component, ConfigError, Sample, Score, _json
@@ -13,6 +13,7 @@ from rewardline._parameters import arguments, named_parameters, parameter_model
 from rewardline._reward import Definition
 from rewardline._schema import Status
 from rewardline._validation import validate
+from rewardline_server import conventions
 
 MAX_REASON = 2000
 
@@ -37,31 +38,6 @@ def by_group(samples: Sequence[Sample]) -> list[list[int]]:
     return list(groups.values())
 
 
-def _as_messages(turn: Any, role: str) -> list[Any]:
-    return [{"role": role, "content": turn}] if isinstance(turn, str) else list(turn or ())
-
-
-# What a function of the form `f(completions, **columns)` receives, besides the `info` columns.
-_COLUMNS: dict[str, Callable[[Sample], Any]] = {
-    "completions": lambda sample: sample.completion,
-    "prompts": lambda sample: sample.prompt,
-    "messages": lambda sample: (
-        _as_messages(sample.prompt, "user") + _as_messages(sample.completion, "assistant")
-    ),
-    "completion_ids": lambda sample: sample.token_ids,
-    "answer": lambda sample: sample.answer,
-    "solution": lambda sample: sample.info.get("solution", sample.answer),
-}
-_CALLBACKS = ("log_metric", "log_extra")  # TRL's; they have nowhere to write here
-
-
-class _State(SimpleNamespace):
-    """`context` with attribute access, as a trainer's state has."""
-
-    def __getitem__(self, key: str) -> Any:
-        return vars(self)[key]
-
-
 class Signature:
     """A registered reward's calling convention and parameters."""
 
@@ -69,53 +45,42 @@ class Signature:
         self.definition = definition
         target = definition.target
         self._is_class = inspect.isclass(target)
+        self._is_compute = conventions.is_called_by_compute(target)
         function = _entry_method(definition) if self._is_class else target
+        if self._is_compute:
+            function = target.compute  # type: ignore[attr-defined]
         inputs = named_parameters(function)[1 if self._is_class else 0 :]
         if not inputs:
             raise ConfigError(f"reward {definition.name!r} must take a sample, or `completions`")
 
-        self._inputs = [each.name for each in inputs]
-        self._required = {each.name for each in inputs if each.default is each.empty}
-        self._takes_any = any(
+        takes_any = any(
             each.kind is each.VAR_KEYWORD for each in inspect.signature(function).parameters.values()
         )
-        self._takes_columns = "completions" in self._inputs or self._inputs[0] == "prompts"
-        self.takes_many = self._takes_columns or definition.batch or definition.group
+        self._convention = conventions.recognise(definition, inputs, takes_any)
+        self.takes_many = self._convention.takes_many
+        self.reads_context = self._convention.reads_context
         self.is_async = definition.model or any(
             map(inspect.iscoroutinefunction, (function, type(function).__call__))
         )
-
-        if self._is_class:
-            parameters = named_parameters(target)
-        elif self._takes_columns:
-            given = {*_COLUMNS, *_CALLBACKS, *self._required, "trainer_state", "context"}
-            parameters = [each for each in inputs if each.name not in given]
-        else:
-            parameters = [each for each in inputs[1:] if each.name != "context"]
+        parameters = (
+            conventions.constructor_parameters(target) if self._is_class else self._convention.parameters
+        )
         self.parameters = parameter_model(definition.name, parameters)
 
     def check(self, params: Mapping[str, Any]) -> dict[str, Any]:
         return arguments(validate(self.parameters, params, "parameter"))
 
     def create(self, params: Mapping[str, Any]) -> "Instance":
-        settings = self.check(params)
-        target = self.definition.target
-        return Instance(self, target(**settings), {}) if self._is_class else Instance(self, target, settings)
+        settings, function = self.check(params), self.definition.target
+        if self._is_class:
+            function, settings = function(**settings), {}
+        return Instance(
+            self, partial(conventions.compute, function) if self._is_compute else function, settings
+        )
 
-    def inputs(self, samples: list[Sample], context: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    def inputs(self, samples: list[Sample], context: dict[str, Any]) -> conventions.Arguments:
         """The positional and keyword arguments that carry `samples`."""
-        extra = {"context": context} if "context" in self._inputs[1:] else {}
-        if not self._takes_columns:
-            return [samples if self.takes_many else samples[0]], extra
-        # A required column is always passed, so that no call depends on which samples share it.
-        names = {name for sample in samples for name in sample.info} | self._required
-        offered: dict[str, Any] = {name: [sample.info.get(name) for sample in samples] for name in names}
-        if not any("context" in sample.info for sample in samples):  # a common name for a column
-            offered |= extra
-        offered |= {name: [read(sample) for sample in samples] for name, read in _COLUMNS.items()}
-        offered |= {name: lambda *_, **__: None for name in _CALLBACKS if name in self._inputs}
-        offered["trainer_state"] = _State(**context)
-        return [], {name: value for name, value in offered.items() if self._takes_any or name in self._inputs}
+        return self._convention.arguments(samples, context)
 
 
 def _entry_method(definition: Definition) -> Any:
@@ -161,6 +126,8 @@ def _plain(value: Any) -> Any:
 
 
 def _read_verdict(returned: Any) -> Verdict:
+    if isinstance(returned, Mapping) and "score" in returned:  # as verl's rewards explain themselves
+        returned = Score(returned["score"], details={k: v for k, v in returned.items() if k != "score"})
     score = returned if isinstance(returned, Score) else Score(returned)
     value, reason = _plain(score.value), clean_reason(score.reason)
     try:

@@ -32,7 +32,7 @@ def digest(value: Any) -> str:
 @cache
 def code_digest(source: Source) -> str:
     """Covers a source, the local modules it imports, and the versions of the installed ones."""
-    file = source.locate()
+    file, package = source.locate(), source.module.partition(".")[0]
     if source == BUILT_IN:
         files = {
             *(
@@ -43,12 +43,16 @@ def code_digest(source: Source) -> str:
             Path(rewardline.__file__).with_name("_schema.py"),
         }
         libraries = set(VERDICT_LIBRARIES)
+    elif source.file:
+        files, libraries = _dependencies(file, None)
+    elif source.target and _is_installed(file):  # one reward of a framework, too large to read whole
+        files, libraries = _dependencies(file, None)
+        libraries.update(_distributions().get(package, ()))
     else:
-        files, libraries = _dependencies(
-            file, source.module.partition(".")[0] if source.file is None else None
-        )
+        files, libraries = _dependencies(file, package)
     contents = sorted(hashlib.sha256(file.read_bytes()).hexdigest() for file in files)
-    return digest([contents, {name: version(name) for name in libraries}])
+    versions = {name: version(name) for name in libraries}
+    return digest([contents, versions, source.target] if source.target else [contents, versions])
 
 
 def _dependencies(start: Path, package: str | None) -> tuple[set[Path], set[str]]:
@@ -62,22 +66,27 @@ def _dependencies(start: Path, package: str | None) -> tuple[set[Path], set[str]
         files.add(file)
         for name in set(_imports(file)) - seen:
             seen.add(name)
-            found = _files_of(name)
-            if found and {"site-packages", "dist-packages"} & set(found[0].parts):
+            if (first := next(_files_of(name), None)) and _is_installed(first):
                 libraries.update(_distributions().get(name, ()))
             else:
-                queue += found
+                queue += _files_of(name)
     return files, libraries
 
 
-def _files_of(name: str) -> list[Path]:
+def _is_installed(file: Path) -> bool:
+    return bool({"site-packages", "dist-packages"} & set(file.parts))
+
+
+def _files_of(name: str) -> Iterator[Path]:
     try:
         spec = find_spec(name)
     except ValueError:  # a module made at run time
-        return []
+        return
     if spec and spec.submodule_search_locations:
-        return [file for folder in spec.submodule_search_locations for file in Path(folder).rglob("*.py")]
-    return [Path(spec.origin)] if spec and spec.origin and spec.has_location else []
+        for folder in spec.submodule_search_locations:
+            yield from Path(folder).rglob("*.py")
+    elif spec and spec.origin and spec.has_location:
+        yield Path(spec.origin)
 
 
 def _imports(file: Path) -> Iterator[str]:

@@ -9,9 +9,10 @@ from importlib.machinery import SourceFileLoader
 from importlib.metadata import entry_points
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 
-from rewardline import ConfigError, RewardlineError
+from rewardline import ConfigError, RewardlineError, reward
+from rewardline._registry import derive_name, unknown
 from rewardline._reward import REWARDS
 from rewardline._validation import within
 
@@ -25,9 +26,11 @@ class Source:
     module: str
     file: Path | None = None
     folder: Path | None = None
+    target: str | None = None
+    """A function or class in it that does not register itself."""
 
     def __str__(self) -> str:
-        return str(self.file or self.module)
+        return str(self.file or self.module) + (f":{self.target}" if self.target else "")
 
     def locate(self) -> Path:
         """The source's file, without running it. Its neighbours become importable."""
@@ -43,10 +46,9 @@ class Source:
     def load(self) -> None:
         try:
             path = self.locate()
-            if self.file:
-                _import_file(path)
-            else:
-                importlib.import_module(self.module)
+            module = _import_file(path) if self.file else importlib.import_module(self.module)
+            if self.target:
+                _register(module, self.target)
         except (Exception, SystemExit) as error:
             raise ConfigError(f"plug-in {self} failed to load: {describe(error)}") from error
 
@@ -82,8 +84,9 @@ def _sources(
     for entry in entry_points(group=ENTRY_POINT_GROUP):
         yield f"entry point {entry.name!r}", Source(entry.module)
     for index, plugin in enumerate(plugins):
-        field, path = f"plugins[{index}]", (base / Path(plugin).expanduser()).resolve()
-        if path.is_dir():
+        field, (place, target) = f"plugins[{index}]", _split_target(plugin, base)
+        path = (base / Path(place).expanduser()).resolve()
+        if path.is_dir() and not target:
             files = [
                 file
                 for file in sorted(path.glob("*.py"))
@@ -95,11 +98,26 @@ def _sources(
             else:
                 yield from ((field, Source(file.stem, file, path)) for file in files)
         elif path.is_file():
-            yield field, Source(path.stem, path, path.parent)
-        elif all(part.isidentifier() for part in plugin.split(".")) and not plugin.endswith(".py"):
-            yield field, Source(plugin, folder=base.resolve())
+            yield field, Source(path.stem, path, path.parent, target)
+        elif all(part.isidentifier() for part in place.split(".")) and not place.endswith(".py"):
+            yield field, Source(place, folder=base.resolve(), target=target)
         else:
             raise ConfigError(f"{path} does not exist", field)
+
+
+def _split_target(plugin: str, base: Path) -> tuple[str, str | None]:
+    place, _, target = plugin.rpartition(":")
+    if place and target.isidentifier() and not (base / Path(plugin).expanduser()).exists():
+        return place, target
+    return plugin, None
+
+
+def _register(module: ModuleType, name: str) -> None:
+    if not callable(target := getattr(module, name, None)):
+        known = [key for key, value in vars(module).items() if callable(value) and not key.startswith("_")]
+        raise ConfigError(unknown("function or class", name, known))
+    if all(definition.target is not target for definition in REWARDS.values()):
+        reward(target, name=derive_name(name, "reward"))
 
 
 class _UncachedLoader(SourceFileLoader):
@@ -109,7 +127,7 @@ class _UncachedLoader(SourceFileLoader):
         return self.source_to_code(self.get_data(self.path), self.path)
 
 
-def _import_file(path: Path) -> None:
+def _import_file(path: Path) -> ModuleType:
     # Under its own name, a neighbour that imports it gets this copy and registers nothing twice.
     name = path.stem.replace(".", "_")
     while name in sys.modules or (found := find_spec(name)) is not None:
@@ -124,3 +142,4 @@ def _import_file(path: Path) -> None:
         assert spec is not None and spec.loader is not None
         sys.modules[name] = module = module_from_spec(spec)
         spec.loader.exec_module(module)
+    return sys.modules[name]

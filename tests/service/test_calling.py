@@ -1,5 +1,7 @@
 import pytest
 
+from tests.harness import run, serve
+
 SHAPES = ["obedient", "obedient_batch", "obedient_async"]
 
 
@@ -65,3 +67,60 @@ def test_one_number_serves_a_batch_and_a_wrong_length_is_an_error(service):
     assert service.scores("constant", "a", "b") == [0.25, 0.25]
     reasons = [each["reason"] for each in service.components("short_list", "a", "b")]
     assert reasons == ["the reward returned 1 scores for 2 samples"] * 2
+
+
+FOREIGN = """
+def compute_score(data_source, solution_str, ground_truth, extra_info=None, bonus=0.0):
+    while solution_str == "loop":
+        pass
+    return {"score": (solution_str == ground_truth) + bonus, "source": data_source, "level": extra_info["level"]}
+
+def batched(data_sources, solution_strs, ground_truths, extra_infos):
+    return [len(text) for text in solution_strs]
+
+def chat_reward(completions: list[list[dict[str, str]]], ground_truth, trainer_state, **kwargs):
+    pairs = zip(completions, ground_truth)
+    return [trainer_state.global_step * (turns[0]["content"] == truth) for turns, truth in pairs]
+
+def tokens(completion_ids, is_truncated):
+    return [-len(ids) * cut for ids, cut in zip(completion_ids, is_truncated)]
+"""
+
+
+@pytest.fixture(scope="module")
+def foreign(tmp_path_factory):
+    """Serves a file that knows nothing of Rewardline."""
+    folder = tmp_path_factory.mktemp("foreign")
+    (folder / "theirs.py").write_text(FOREIGN)
+    plugins = (
+        "theirs.py:compute_score, theirs.py:batched, theirs:chat_reward, theirs.py:tokens, theirs:tokens"
+    )
+    with serve(folder, f"plugins: [{plugins}]\nworkers: 1") as running:
+        yield running
+
+
+def test_a_verl_function_gets_its_arguments_and_the_workers_limits(foreign):
+    chat = [{"role": "assistant", "content": "a"}]
+    flat, nested, stuck = foreign.components(
+        {"type": "compute_score", "bonus": 0.5, "timeout": 1},
+        {"completion": chat, "answer": "a", "info": {"data_source": "s", "level": 1}},
+        {"completion": "b", "answer": "a", "info": {"extra_info": {"level": 2}}},
+        "loop",
+    )
+    assert (flat["score"], flat["details"]) == (1.5, {"source": "s", "level": 1})
+    assert (nested["score"], nested["details"]) == (0.5, {"source": None, "level": 2})
+    assert (stuck["status"], stuck["reason"]) == ("error", "passed the time limit of 1 s")
+    assert foreign.scores("batched", "a", "bb") == [1, 2]
+
+
+def test_a_function_of_columns_gets_the_forms_that_it_asks_for(foreign):
+    assert foreign.scores("chat", {"completion": "a", "answer": "a"}, context={"step": 3}) == [3]
+    cut = {"completion": "", "token_ids": [1, 2], "finish_reason": "length"}
+    assert foreign.scores("tokens", cut, cut | {"finish_reason": "stop"}) == [-2, 0]
+
+
+def test_a_misspelt_function_is_named(tmp_path):
+    (tmp_path / "theirs.py").write_text(FOREIGN)
+    (tmp_path / "service.yaml").write_text("plugins: [theirs.py:compute_scores]")
+    refused = run("serve", tmp_path / "service.yaml", "--port=0", timeout=120)
+    assert "did you mean 'compute_score'" in " ".join(refused.stderr.split())

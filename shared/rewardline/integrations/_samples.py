@@ -1,0 +1,124 @@
+"""From what a framework passes to what a request can carry."""
+
+import dataclasses
+import datetime
+import enum
+import functools
+import logging
+import math
+from collections.abc import Mapping, Sequence, Set
+from decimal import Decimal
+from fractions import Fraction
+from pathlib import PurePath
+from typing import Any
+from uuid import UUID
+
+from pydantic import BaseModel
+
+from rewardline._files.source import COLUMNS
+
+Row = dict[str, Any]
+
+MAX_ARRAY = 100_000
+"""A larger array holds pixels or routing tables, and would swell every request."""
+
+logger = logging.getLogger("rewardline.integrations")
+_DROPPED = object()
+
+
+def sample(completion: Any, columns: Mapping[str, Any], **fields: Any) -> Row:
+    """A sample whose `info` is `columns`. Unless `fields` has the answer, it is in one of the usual columns."""
+    info = plain(columns, "info")
+    if "answer" not in fields:
+        by_name = {name.lower(): name for name, value in columns.items() if value is not None}
+        name = next((by_name[name] for name in COLUMNS["answer"] if name in by_name), "answer")
+        # Under another name it stays in `info` too, for the rewards that read it there.
+        fields["answer"] = info.pop(name, None) if name == "answer" else info.get(name)
+    row = {name: plain(value, name) for name, value in {"completion": completion, **fields}.items()}
+    return {name: value for name, value in row.items() if value is not None} | {"info": info}
+
+
+def rows(columns: Mapping[str, Any], count: int) -> list[Row]:
+    """A batch's columns as `count` rows. A value that is no list of that length belongs to every row."""
+    aligned = {
+        name: value if _is_list(value) and len(value) == count else [value] * count
+        for name, value in columns.items()
+    }
+    return [{name: values[at] for name, values in aligned.items()} for at in range(count)]
+
+
+def split_conversation(messages: Sequence[Any]) -> tuple[list[Row], list[Row]]:
+    """What precedes the last assistant turn, and the rest."""
+    turns = plain(messages, "messages")
+    last = max((at for at, turn in enumerate(turns) if turn.get("role") == "assistant"), default=len(turns))
+    return turns[:last], turns[last:]
+
+
+def context(step: Any, max_steps: Any = None) -> Row | None:
+    """The training step, under the names that Rewardline's own trainer gives it."""
+    if step is None:
+        return None
+    return {"step": step, "global_step": step} | ({} if max_steps is None else {"max_steps": max_steps})
+
+
+def trainer_context(state: Any) -> Row | None:
+    """The context in a `transformers.TrainerState`."""
+    return context(getattr(state, "global_step", None), getattr(state, "max_steps", None))
+
+
+def plain(value: Any, name: str) -> Any:
+    """`value` as JSON data. What has no such form is left out of an object, and is `null` anywhere else."""
+    return _or_none(_convert(value, name, ()))
+
+
+def _convert(value: Any, name: str, enclosing: tuple[int, ...]) -> Any:
+    if isinstance(value, enum.Enum):
+        value = value.value
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if id(value) in enclosing:
+        return _drop(name, "itself")
+    enclosing = (*enclosing, id(value))
+    match value:
+        case Decimal() | Fraction() | UUID() | PurePath():
+            return str(value)
+        case datetime.date() | datetime.time():
+            return value.isoformat()
+        case BaseModel():
+            return _convert(dict(value), name, enclosing)
+        case Mapping():
+            # A warning names the column. Deeper keys could be data, and as many as there are rows.
+            pairs = (
+                (str(key), _convert(item, f"{name}.{key}" if len(enclosing) == 1 else name, enclosing))
+                for key, item in value.items()
+            )
+            return {key: item for key, item in pairs if item is not _DROPPED}
+        case Set():
+            return _convert(sorted(value, key=repr), name, enclosing)
+        case bytes() | bytearray() | memoryview() | type():
+            pass
+        case Sequence():
+            return [_or_none(_convert(item, name, enclosing)) for item in value]
+        case _ if dataclasses.is_dataclass(value):
+            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            return _convert(fields, name, enclosing)
+        case _ if hasattr(value, "tolist"):  # NumPy and torch
+            if math.prod(getattr(value, "shape", ())) > MAX_ARRAY:
+                return _drop(name, f"an array of more than {MAX_ARRAY} items")
+            if type(listed := value.tolist()) is not type(value):  # a long double gives itself
+                return _convert(listed, name, enclosing)
+    return _drop(name, f"a {type(value).__name__}")
+
+
+@functools.cache  # to warn once
+def _drop(name: str, what: str) -> object:
+    logger.warning("%s holds %s, which is not sent to the reward service", name, what)
+    return _DROPPED
+
+
+def _or_none(value: Any) -> Any:
+    return None if value is _DROPPED else value
+
+
+def _is_list(value: Any) -> bool:
+    return isinstance(value, list) or getattr(value, "ndim", 0) > 0

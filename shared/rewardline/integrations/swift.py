@@ -1,0 +1,50 @@
+"""ms-swift: call `register` in a file that `--external_plugins` names."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from rewardline.integrations._samples import Row, rows, sample, trainer_context
+from rewardline.integrations._scorer import Rewards, Scorer
+
+__all__ = ["register"]
+
+
+def register(name: str, rewards: Rewards = None, **options: Any) -> None:
+    """Offer the weighted sum of `rewards` as `--reward_funcs NAME`."""
+    from swift.rewards import orms
+
+    orms[name] = partial(_create, name, Scorer(rewards, options))
+
+
+def _create(name: str, scorer: Scorer, args: Any = None) -> "_Reward":
+    named: type[_Reward] = type(name, (_Reward,), {})  # ms-swift logs a reward under its class's name
+    return named(scorer)
+
+
+class _Reward:
+    def __init__(self, scorer: Scorer) -> None:
+        self._scorer = scorer
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _create, (type(self).__name__, self._scorer)
+
+    def __call__(
+        self, completions: Sequence[Any], trainer_state: Any = None, **columns: Any
+    ) -> list[float | None]:
+        samples = list(map(_sample, completions, rows(columns, len(completions))))
+        return [scored.score for scored in self._scorer.score(samples, trainer_context(trainer_state))]
+
+
+def _sample(completion: Any, row: Row) -> Row:
+    messages, ids = row.pop("messages", None), row.pop("response_token_ids", None)
+    finish_reason = row.pop("finish_reason", None)
+    if ids and isinstance(ids[0], list):  # one list for each turn
+        ids = [token for turn in ids for token in turn]
+    return sample(
+        "" if completion is None else completion,
+        row,
+        prompt=messages[:-1] if messages else None,
+        token_ids=ids or None,  # empty where the rollout kept none
+        finish_reason=finish_reason,
+    )

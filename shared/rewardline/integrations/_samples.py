@@ -97,6 +97,8 @@ def _convert(value: Any, name: str, enclosing: tuple[int, ...]) -> Any:
             return _convert(sorted(value, key=repr), name, enclosing)
         case bytes() | bytearray() | memoryview() | type():
             pass
+        case list() if set(map(type, value)) <= {int, float, str}:  # a step has millions of token ids
+            return value
         case Sequence():
             return [_or_none(_convert(item, name, enclosing)) for item in value]
         case _ if dataclasses.is_dataclass(value):

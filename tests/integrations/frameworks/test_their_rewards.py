@@ -1,14 +1,20 @@
 """The frameworks' own rewards, served unchanged, give what they give at home."""
 
+import asyncio
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from atroposlib.envs.reward_fns import registry
 from atroposlib.envs.reward_fns.accuracy_reward import AccuracyReward
-from swift.rewards.orm import CosineReward
+from swift.rewards.orm import AsyncORM, CosineReward, orms
+from trl import rewards as trl_rewards
 from trl.rewards import accuracy_reward, get_repetition_penalty_reward
-from verl.utils.reward_score import gsm8k, math_dapo
+from verl.utils.reward_score import default_compute_score, gsm8k, math_batch, math_dapo
 
+from rewardline import Sample
+from rewardline._reward import Definition
+from rewardline_server.calling import Signature
 from tests.harness import serve
 
 pytestmark = pytest.mark.integrations
@@ -92,3 +98,70 @@ def test_atropos(served):
 def test_an_exception_in_an_atropos_reward_is_an_error_for_that_sample_alone(served):
     results = served.score({"type": "fragile", "params": {"weight": 2}}, "1", "not a number", "3")
     assert [(each["score"], each["status"]) for each in results] == [(2, "ok"), (None, "error"), (6, "ok")]
+
+
+# A worker for each of the remaining rewards would import its framework again, so these are called as a worker does.
+def call(target, rows, **params):
+    signature = Signature(Definition("theirs", target, False, False, False, False))
+    returned = signature.create(params)([Sample(**row) for row in rows], {})
+    return asyncio.run(returned) if signature.is_async else returned
+
+
+@pytest.mark.parametrize(
+    "name", ["accuracy", "format", "react_format", "repetition", "soft_overlong", "toolbench"]
+)
+def test_more_of_swift(name):
+    args = {
+        "repetition_n_grams": 1,
+        "repetition_max_penalty": -1,
+        "soft_max_length": 6,
+        "soft_cache_length": 3,
+    }
+    texts = [
+        *TEXTS[:2],
+        "<think>a a a a</think><answer>72</answer>",
+        "<think>a</think> Action: b Action Input: {}",
+        "c",
+    ]
+    gold = ["Action: b Action Input: {}"] * len(texts) if name == "toolbench" else GOLD
+    expected = orms[name](args=SimpleNamespace(**args))(texts, solution=gold, response_token_ids=IDS)
+    assert call(orms[name], samples(texts, gold), args=args) == expected
+    assert len(set(expected)) > 1
+
+
+def test_an_async_swift_class():
+    class Slow(AsyncORM):
+        async def __call__(self, completions, **kwargs):
+            return [
+                len(text) * (not cut) for text, cut in zip(completions, kwargs["is_truncated"], strict=True)
+            ]
+
+    assert call(Slow, [{"completion": CHATS[2]}, {"completion": "a", "finish_reason": "length"}]) == [7, 0]
+
+
+@pytest.mark.parametrize("name", ["r1", "format", "reasoning_steps", "repetition_penalty"])
+def test_more_of_atropos(name):
+    steps = "Step 1: add them up. Step 2: check the sum. Step 3: write the answer down. Finally, stop."
+    texts = [steps, "<think>a</think> <answer>72</answer>", "the same words again. " * 9, "", "72"]
+    expected = registry.create(name, weight=2)(texts, solution=["72"] * len(texts))
+    assert call(registry.get(name), samples(texts, ["72"] * len(texts)), weight=2) == expected
+    assert len(set(expected)) > 1
+
+
+def test_more_of_trl():
+    chats = [[{"role": "assistant", "content": f"<think>a</think>{text}"}] for text in TEXTS[:2]] + CHATS[2:]
+    for function in (
+        trl_rewards.think_format_reward,
+        trl_rewards.reasoning_accuracy_reward,
+        trl_rewards.get_cosine_scaled_reward(8),
+        trl_rewards.get_soft_overlong_punishment(6, 3),
+    ):
+        expected = function(completions=chats, solution=GOLD, completion_ids=IDS)
+        assert call(function, samples(chats)) == expected
+        assert len(set(expected)) > 1
+
+
+def test_more_of_verl():
+    row = {"completion": "#### 72", "answer": "72", "info": {"data_source": "openai/gsm8k"}}
+    assert call(default_compute_score, [row]) == 1
+    assert call(math_batch.compute_score_batched, samples(TEXTS, ["72"] * len(TEXTS))) == [1, 0, 0, 0, 1]

@@ -7,6 +7,7 @@ import statistics
 import time
 from collections import defaultdict
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import closing
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -24,11 +25,12 @@ def connect(url: str) -> http.client.HTTPConnection:
 
 
 def probe(url: str) -> list[float]:
-    """Runs in a process of its own, so that the load generator's delays are not counted."""
-    connection, waits, end = connect(url), [], time.monotonic() + SECONDS
+    """On new connections, as probes come, and in a process that the load generator does not delay."""
+    waits, end = [], time.monotonic() + SECONDS
     while (started := time.monotonic()) < end:
-        connection.request("GET", "/health")
-        assert connection.getresponse().read() == b'{"status":"ok"}'
+        with closing(connect(url)) as connection:
+            connection.request("GET", "/health")
+            assert connection.getresponse().read() == b'{"status":"ok"}'
         waits.append(time.monotonic() - started)
         time.sleep(0.01)
     return waits

@@ -16,7 +16,8 @@ from rewardline_server.pacing import wait_for_turn
 
 REQUEST_BYTES = 16 << 10
 """About what an open request costs besides its body."""
-LARGE_BODY = 64 << 10
+LARGE_BODY = 1 << 20
+"""A smaller one is parsed out of turn, so that a refusal does not wait behind accepted work."""
 INFLATE_STEP = 1 << 20
 WATCH_AFTER = 0.25
 """Seconds. Most requests are answered sooner, and save the cost of a task that watches the connection."""

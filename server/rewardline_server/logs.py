@@ -14,6 +14,7 @@ from typing import Any
 from rewardline_server.config import Log
 
 log = logging.getLogger("rewardline")
+_requests = log.getChild("requests")
 
 Notes = dict[str, Any]
 """The fields of a request's line. Whatever handles the request adds to them."""
@@ -22,11 +23,13 @@ LONGEST_VALUE = 300
 _BARE = re.compile(r"[\w./:,{}+-]+", re.ASCII)
 
 
-def configure(settings: Log, level: int = logging.INFO) -> None:
+def configure(settings: Log, quiet: bool = False) -> None:
+    """`quiet` is for a service whose only caller shares its terminal, and sees every result anyway."""
     handler = _BackgroundHandler()
     handler.setFormatter(_JsonFormatter() if settings.format == "json" else _TextFormatter())
     logging.basicConfig(handlers=[handler])
-    log.setLevel(level)
+    log.setLevel(logging.WARNING if quiet else logging.INFO)
+    _requests.disabled = quiet
 
 
 class RequestLog:
@@ -51,7 +54,7 @@ class RequestLog:
         notes["ms"] = round(1000 * seconds, 1)
         if omitted := self._omitted.pop(kind, 0):
             notes["omitted"] = omitted
-        log.log(level, "request", extra={"fields": notes})
+        _requests.log(level, "request", extra={"fields": notes})
 
 
 def _fields(record: logging.LogRecord) -> Notes:

@@ -1,7 +1,6 @@
 """`rewardline serve`: the process around the app."""
 
 import asyncio
-import logging
 import os
 import resource
 import signal
@@ -29,7 +28,7 @@ def serve(path: Path | None, host: str, port: int, allow_keyless: bool, child: b
     """As a `child`, write only the URL to standard output, and stop when standard input closes."""
     parent = _attach_to_parent() if child else None
     config = load_config(ServiceConfig, path) if path else ServiceConfig()
-    logs.configure(config.log, logging.WARNING if child else logging.INFO)
+    logs.configure(config.log, quiet=child)
     key = access.api_key()
     with _bind(host, port, anywhere=bool(key) or allow_keyless) as listener, within(file=path):
         _allow_many_connections()
@@ -69,7 +68,8 @@ async def _run(app: FastAPI, listener: socket.socket, parent: TextIO | None) -> 
 
     loading = asyncio.create_task(load())
     try:
-        await server.serve([listener.dup()])
+        # uvloop accepts one connection for each listener and pass, and a busy loop's passes are long.
+        await server.serve([listener.dup() for _ in range(32)])
         await loading
     finally:
         loading.cancel()

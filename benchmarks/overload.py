@@ -3,6 +3,7 @@
 import asyncio
 import http.client
 import json
+import re
 import statistics
 import time
 from collections import defaultdict
@@ -11,12 +12,11 @@ from contextlib import closing
 from multiprocessing import get_context
 from pathlib import Path
 
-import aiohttp
 import psutil
 import uvloop
 from common import Row, data_folder, read, samples, uncached_service
 
-SECONDS = 16
+SECONDS = 30
 TIMES = 10
 
 
@@ -41,51 +41,60 @@ def percentiles(seconds: list[float]) -> str:
     return f"p50 {1000 * cuts[49]:.0f} ms, p99 {1000 * cuts[98]:.0f} ms, at most {1000 * max(seconds):.0f} ms"
 
 
-async def capacity(session: aiohttp.ClientSession, body: bytes) -> float:
-    """Requests a second, from callers that wait for their answers."""
+class Sender:
+    """Repeats one request over bare sockets. An HTTP library would need more CPU than the service does."""
 
-    async def caller(end: float) -> int:
-        answered = 0
-        while time.monotonic() < end:
-            async with session.post("/score", data=body, raise_for_status=True) as response:
-                await response.read()
-            answered += 1
-        return answered
+    def __init__(self, url: str, body: bytes) -> None:
+        self._port = int(url.rpartition(":")[2])
+        self._request = b"POST /score HTTP/1.1\r\nhost: x\r\ncontent-length: %d\r\n\r\n%s" % (len(body), body)
+        self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+        self.waits: dict[int, list[float]] = defaultdict(list)
 
-    await caller(time.monotonic() + 0.5)
-    started = time.monotonic()
-    return sum(await asyncio.gather(*(caller(started + 3) for _ in range(8)))) / (time.monotonic() - started)
+    async def send(self) -> None:
+        started = time.monotonic()
+        reader, writer = (
+            self._idle.pop() if self._idle else await asyncio.open_connection("127.0.0.1", self._port)
+        )
+        writer.write(self._request)
+        head = await reader.readuntil(b"\r\n\r\n")
+        await reader.readexactly(int(re.search(rb"content-length: (\d+)", head)[1]))
+        self._idle.append((reader, writer))
+        status = int(head.split()[1])
+        assert status == 200 or (status == 429 and b"retry-after" in head), head
+        self.waits[status].append(time.monotonic() - started)
+
+    async def capacity(self, seconds: float) -> float:
+        """Requests a second, from callers that wait for their answers."""
+
+        async def caller() -> None:
+            while time.monotonic() < started + seconds:
+                await self.send()
+
+        started = time.monotonic()
+        await asyncio.gather(*(caller() for _ in range(8)))
+        return len(self.waits.pop(200)) / (time.monotonic() - started)
 
 
 async def flood(url: str, body: bytes, prober: ProcessPoolExecutor) -> None:
     (service,) = (each for each in psutil.Process().children() if "serve" in each.cmdline())
-    waits: dict[int, list[float]] = defaultdict(list)
-    memory: list[int] = []
-    async with aiohttp.ClientSession(url, connector=aiohttp.TCPConnector(limit=0)) as session:
-
-        async def send() -> None:
-            started = time.monotonic()
-            async with session.post("/score", data=body) as response:
-                await response.read()
-            assert response.status == 200 or response.headers["retry-after"]
-            waits[response.status].append(time.monotonic() - started)
-
-        rate = await capacity(session, body)
-        health, started, sent = prober.submit(probe, url), time.monotonic(), 0
-        async with asyncio.TaskGroup() as requests:
-            while (elapsed := time.monotonic() - started) < SECONDS:
-                while sent < TIMES * rate * elapsed:  # on schedule, whatever the answers
-                    requests.create_task(send())
-                    sent += 1
-                if elapsed >= 2 * len(memory):
-                    memory.append(service.memory_info().rss >> 20)
-                await asyncio.sleep(0.002)
-        accepted = len(waits[200]) / (time.monotonic() - started)
+    sender, memory = Sender(url, body), []
+    await sender.capacity(0.5)  # the workers start
+    rate = await sender.capacity(3)
+    health, started, sent = prober.submit(probe, url), time.monotonic(), 0
+    async with asyncio.TaskGroup() as requests:
+        while (elapsed := time.monotonic() - started) < SECONDS:
+            while sent < TIMES * rate * elapsed:  # on schedule, whatever the answers
+                requests.create_task(sender.send())
+                sent += 1
+            if elapsed >= 3 * len(memory):
+                memory.append(service.memory_info().rss >> 20)
+            await asyncio.sleep(0.002)
+    accepted = len(sender.waits[200]) / (time.monotonic() - started)
     print(f"  capacity {rate:.0f} requests/s; offered {sent / SECONDS:.0f}, scored {accepted:.0f}")
-    for status, seconds in sorted(waits.items()):
+    for status, seconds in sorted(sender.waits.items()):
         print(f"  {status}: {len(seconds)} requests, {percentiles(seconds)}")
     print(f"  /health: {percentiles(health.result())}")
-    print(f"  MB of the main process, every 2 s: {memory}", flush=True)
+    print(f"  MB of the main process, every 3 s: {memory}", flush=True)
 
 
 def report_scaling(url: str, rows: list[Row]) -> None:

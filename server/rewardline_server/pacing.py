@@ -10,9 +10,9 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 SMALL = 16
-SLICE = 512
-"""Samples' worth of work that takes a few milliseconds."""
-TURN_SECONDS = 0.005
+SLICE = 128
+"""Samples' worth of work that takes about a millisecond."""
+TURN_SECONDS = 0.002
 
 
 class _Turns:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from rewardline import ConfigError, RewardInfo, RewardSpec
+from rewardline import ConfigError, RewardInfo, RewardlineError, RewardSpec
 from rewardline._registry import unknown
 from rewardline._reward import REWARDS
 from rewardline._schema import RewardList
@@ -31,7 +31,7 @@ class Catalog:
 
     def __init__(self, config: ServiceConfig, folder: Path) -> None:
         self._config = config
-        named = set(_names_in([spec.model_dump() for spec in (*config.rewards.values(), *config.default)]))
+        named = set(names_in([spec.model_dump() for spec in (*config.rewards.values(), *config.default)]))
         origins = plugins.load_all(config.plugins, folder, named)
         for name in origins.keys() & COMPOSITES.keys():
             raise ConfigError(
@@ -107,7 +107,12 @@ class Catalog:
         )
 
     def _build(self, asked: RewardSpec, trusted: bool, trail: Trail) -> Reward:
-        reward = self._create(asked, trusted, trail)
+        try:
+            reward = self._create(asked, trusted, trail)
+        except RewardlineError:
+            raise
+        except Exception as error:  # a parameter that its reward's own checks did not foresee
+            raise ConfigError(f"{asked.type!r} cannot be created: {plugins.describe(error)}") from error
         return replace(reward, meter=self.meters[reward.spec.type, asked.type])
 
     def _create(self, asked: RewardSpec, trusted: bool, trail: Trail) -> Reward:
@@ -155,12 +160,12 @@ def _overlay(base: RewardSpec, top: RewardSpec) -> RewardSpec:
     return base.model_copy(update=changes | {"params": base.params | top.params})
 
 
-def _names_in(specs: Any) -> Iterator[str]:
+def names_in(specs: Any) -> Iterator[str]:
     """The types that specifications name, their parts' included. They are not validated yet."""
     for spec in specs if isinstance(specs, list) else ():
         if isinstance(spec, dict):
             yield str(spec.get("type"))
             params = spec.get("params")
-            yield from _names_in(spec.get("rewards") or (isinstance(params, dict) and params.get("rewards")))
+            yield from names_in(spec.get("rewards") or (isinstance(params, dict) and params.get("rewards")))
         else:
             yield str(spec)

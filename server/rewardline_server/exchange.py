@@ -19,47 +19,58 @@ REQUEST_BYTES = 16 << 10
 LARGE_BODY = 1 << 20
 """A smaller one is parsed out of turn, so that a refusal does not wait behind accepted work."""
 INFLATE_STEP = 1 << 20
-WATCH_AFTER = 0.25
+TICK = 0.25
 """Seconds. Most requests are answered sooner, and save the cost of a task that watches the connection."""
+STALL_SECONDS = 60.0
+"""A sender's machine can vanish without closing its connections."""
 
 
 class Exchange:
-    """Once the body is read, a caller that hangs up ends the block with `ClientDisconnect`."""
+    """A caller that hangs up ends the block with `ClientDisconnect`, and one that stalls with a 408."""
 
     def __init__(self, scope: Scope, receive: Receive, limits: Limits, bodies: Room) -> None:
         self._scope, self._receive, self._limits, self._bodies = scope, receive, limits, bodies
         self._held = 0
-        self._watcher: asyncio.TimerHandle | asyncio.Task[None] | None = None
-        self._hung_up = False
+        self._silent_for: float | None = 0.0
+        """`None` once the whole body is here."""
+        self._cause: Exception | None = None
 
     def __enter__(self) -> Self:
+        task = asyncio.current_task()
+        assert task is not None
+        self._task = task
+        self._watcher: asyncio.TimerHandle | asyncio.Task[None] = task.get_loop().call_later(TICK, self._tick)
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
         self._bodies.give_back(self._held)
-        if self._watcher:
-            self._watcher.cancel()
-        if self._hung_up and kind is asyncio.CancelledError and not self._task.uncancel():
-            raise ClientDisconnect from None
+        self._watcher.cancel()
+        if self._cause and kind is asyncio.CancelledError and not self._task.uncancel():
+            raise self._cause from None
 
     async def read_json(self) -> Any:
         body = await self._read()
+        self._silent_for = None
         if len(body) > LARGE_BODY:
             await wait_for_turn()
-        data = _parse(body, self._limits.depth)
-        task = asyncio.current_task()
-        assert task is not None
-        self._task = task
-        self._watcher = task.get_loop().call_later(WATCH_AFTER, self._start_watching)
-        return data
+        return _parse(body, self._limits.depth)
 
-    def _start_watching(self) -> None:
-        self._watcher = asyncio.create_task(self._watch())
+    def _tick(self) -> None:
+        if self._silent_for is None:
+            self._watcher = asyncio.create_task(self._watch())
+        elif self._silent_for < STALL_SECONDS:
+            self._silent_for += TICK
+            self._watcher = self._task.get_loop().call_later(TICK, self._tick)
+        else:
+            self._end(RequestError(f"no more of the body came for {STALL_SECONDS:g} s", 408, "stalled"))
 
     async def _watch(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
-        self._hung_up = True
+        self._end(ClientDisconnect())
+
+    def _end(self, cause: Exception) -> None:
+        self._cause = cause
         self._task.cancel()
 
     async def _read(self) -> bytes:
@@ -75,7 +86,7 @@ class Exchange:
             if message["type"] == "http.disconnect":
                 raise ClientDisconnect
             data, more = message.get("body", b""), message.get("more_body", False)
-            sent += len(data)
+            sent, self._silent_for = sent + len(data), 0.0
             self._check_size(sent)
             for part in inflater.feed(data, more) if inflater else (data,):
                 parts.append(part)

@@ -47,9 +47,9 @@ class Hosted:
         return [known[key] or fresh[key] for key in keys]
 
     async def _keys(self, samples: Sequence[Sample], context: dict[str, Any]) -> list[bytes]:
-        """Each covers all that the reward could read. A plug-in could read anything, its sample's id too."""
+        """Each covers all that the reward could read. A plug-in could read any field, even the id."""
         read = _READ_BY_BUILT_INS if self._built_in else _WHOLE_SAMPLE
-        scope = self._scope if self._built_in else key_of(self._scope, context)
+        scope = key_of(self._scope, context) if self._signature.reads_context else self._scope
         keys = await paced(lambda sample: key_of(scope, read(sample)), samples)
         for group in by_group(samples) if self._signature.definition.group else ():
             whole = key_of(b"".join(keys[at] for at in group), None)

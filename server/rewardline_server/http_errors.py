@@ -23,6 +23,7 @@ class ErrorBody(BaseModel):
 
 _HEADERS = {
     401: {"www-authenticate": 'Basic realm="rewardline"'},
+    408: {"connection": "close"},
     429: {"retry-after": "1"},
     503: {"retry-after": "1"},
 }

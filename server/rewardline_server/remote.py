@@ -10,6 +10,8 @@ from rewardline_server.calling import NO_GROUP, Verdict, by_group, clean_reason,
 from rewardline_server.plugins import describe
 from rewardline_server.rewards.built_in import BuiltIn
 
+AT_ONCE = 64
+
 
 @dataclass(frozen=True)
 class Remote:
@@ -19,16 +21,21 @@ class Remote:
     async def __call__(self, samples: Sequence[Sample], context: dict[str, Any]) -> list[Verdict]:
         verdicts = [NO_GROUP] * len(samples)
 
-        async def score(part: list[int]) -> None:
-            try:
-                outcomes = await self.reward.call_remote([samples[at] for at in part], self.timeout)
-            except Exception as error:
-                outcomes = [error] * len(part)
-            for at, outcome in zip(part, outcomes, strict=True):
-                verdicts[at] = _verdict(outcome)
-
         parts = by_group(samples) if self.reward.needs_group else [[at] for at in range(len(samples))]
-        await asyncio.gather(*map(score, parts))
+        left = iter(parts)
+
+        async def work() -> None:
+            for part in left:
+                try:
+                    outcomes = await self.reward.call_remote([samples[at] for at in part], self.timeout)
+                except Exception as error:
+                    outcomes = [error] * len(part)
+                for at, outcome in zip(part, outcomes, strict=True):
+                    verdicts[at] = _verdict(outcome)
+
+        # Enough to keep the other server busy. More would only stand in line before later requests' calls.
+        at_once = max(AT_ONCE, getattr(self.reward, "concurrency", 0))
+        await asyncio.gather(*(work() for _ in range(min(at_once, len(parts)))))
         return verdicts
 
 

@@ -80,10 +80,10 @@ class Reward:
         for key, wanted in (self.spec.when or {}).items():
             found = _look_up(sample.info, key.removeprefix("info."))
             if found not in (wanted if isinstance(wanted, list) else [wanted]):
-                return Verdict("skipped", None, f"`when` does not match {key}")
+                return Verdict("skipped", None, f"`when` does not match {key[:100]}")
         if path := self.spec.answer_from:
             if (answer := _look_up(vars(sample), path)) is _MISSING:
-                return Verdict("invalid", None, f"the sample has no {path}")
+                return Verdict("invalid", None, f"the sample has no {path[:200]}")
             return sample.model_copy(update={"answer": answer})
         return sample
 

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import time
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from rewardline._schema import ScoreRequest
 from rewardline._validation import validate, within
 from rewardline_server import scoring
 from rewardline_server.admission import Overloaded, Room
-from rewardline_server.catalog import Catalog
+from rewardline_server.catalog import Catalog, names_in
 from rewardline_server.config import ServiceConfig
 from rewardline_server.fingerprint import digest
 from rewardline_server.logs import Notes
@@ -23,6 +24,7 @@ from rewardline_server.pacing import paced
 from rewardline_server.workers.process import start_fork_server
 
 SELECTIONS_KEPT, LONGEST_KEPT = 256, 4096
+MOST_REWARDS = 2048
 
 
 class Selection(NamedTuple):
@@ -68,6 +70,10 @@ class Service:
         key = repr(specs)
         if selection := self._selections.get(key):
             return selection
+        if next(islice(names_in(specs), MOST_REWARDS, None), None) is not None:
+            raise ConfigError(
+                f"a request may name {MOST_REWARDS} rewards, composites' parts included", "rewards"
+            )
         asked = validate(ScoreRequest, {"samples": [], "rewards": specs}, "field").rewards
         rewards = self.catalog.resolve(asked) if asked else self.catalog.default
         if not rewards:

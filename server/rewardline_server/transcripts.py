@@ -14,7 +14,7 @@ END_TOKENS = (
     *("<pad>", "[PAD]", "<|pad|>", "<|finetune_right_pad_id|>", "<｜▁pad▁｜>"),
 )
 # Fewer characters in common than these could be chance.
-SHORTEST_TAIL, SHORTEST_HEAD = 8, 64
+SHORTEST_OPENING_TAIL, SHORTEST_TAIL, SHORTEST_HEAD = 3, 8, 64
 
 
 def without_end_tokens(text: str) -> str:
@@ -49,13 +49,17 @@ def _prompt_length(text: str, prompt: str) -> int | None:
         return head
     # The policy can repeat only what it was shown, so no echo is longer than the prompt's own surviving end.
     tail = prompt[bisect_left(range(len(prompt)), True, key=lambda at: prompt[at:] in text) :]
-    if len(tail) >= min(SHORTEST_TAIL, len(prompt)):
+    if len(tail) >= min(SHORTEST_OPENING_TAIL if text.startswith(tail) else SHORTEST_TAIL, len(prompt)):
         # A short tail, such as the assistant's header, also ends the earlier turns.
         turns = 1 if text.startswith(tail) else prompt.count(tail)
         end = len(text) - len(text.split(tail, turns)[-1])
         if end > head:
             return end
-    return head if head >= SHORTEST_HEAD else None  # it was cut from the right
+    # It was cut from the right, unless more of it follows: then it was changed, and where it ends is unknown.
+    middle = (head + len(prompt)) // 2
+    later = prompt[middle : middle + SHORTEST_HEAD // 2]
+    goes_on = len(later) == SHORTEST_HEAD // 2 and later in text[head:]
+    return head if head >= SHORTEST_HEAD and not goes_on else None
 
 
 def _shared_start(text: str, other: str) -> int:

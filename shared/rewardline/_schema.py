@@ -131,7 +131,7 @@ class RewardSpec(BaseModel):
             return data
         flat = {key: value for key, value in data.items() if key not in cls.model_fields}
         if twice := flat.keys() & params.keys():
-            raise ValueError(f"{min(twice)!r} is given both under 'params' and beside it")
+            raise ValueError(f"{min(twice)!r:.100} is given both under 'params' and beside it")
         return {key: value for key, value in data.items() if key not in flat} | {"params": {**params, **flat}}
 
 

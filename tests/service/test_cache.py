@@ -35,6 +35,12 @@ def test_the_key_covers_all_that_a_plugin_could_read(service, calls):
     assert service.scores({"type": "steady", "scale": 2}, calls.sample("2")) == [4]
 
 
+def test_the_context_is_no_part_of_the_key_for_a_reward_that_cannot_read_it(service, calls):
+    for step in range(2):
+        service.score("steady_batch", calls.sample("1"), context={"step": step})
+    assert calls.made == ["1"]
+
+
 def test_built_ins_share_scores_across_ids_and_weights_but_not_answers(service):
     sample = {"completion": "shared: 7", "answer": "7", "info": {"other": "8"}}
     service.score("math", sample)

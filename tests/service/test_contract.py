@@ -104,6 +104,12 @@ def test_a_request_builds_on_what_the_config_defines(service):
         ({"samples": [{"completion": [{"content": "x"}]}]}, "samples[0].completion[0]", "role"),
         ({"samples": [{"completion": 5}]}, "samples[0].completion", "string"),
         ({"rewards": ["maths"]}, "rewards[0].type", "did you mean 'math'"),
+        ({"rewards": [{"type": "sum", "rewards": ["math"] * 256}] * 8}, "rewards", "2048 rewards"),
+        (
+            {"rewards": [{"type": "json_schema", "schema": {"pattern": "a{99999999999999999999}"}}]},
+            "rewards[0]",
+            "too large",
+        ),
         ({"rewards": []}, "rewards", "at least 1"),
         ({"rewards": ["math", "math"]}, "rewards[1]", "two components"),
         ({"rewards": [{"type": "brevity", "limt": 1}]}, "rewards[0].limt", "did you mean 'limit'"),

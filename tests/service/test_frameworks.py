@@ -58,6 +58,12 @@ def test_only_closing_tokens_are_removed(text, expected):
     assert without_end_tokens(text) == expected
 
 
+def test_the_ends_of_the_search():
+    assert after_prompt("is 8*9? 72", "Tell me: what is 8*9?") == " 72"
+    prompt = " ".join(f"Fact {at} is é." if at % 30 == 29 else f"Fact {at}." for at in range(60))
+    assert after_prompt(prompt.replace("é", "<unk>") + " 72", prompt) is None
+
+
 def test_openrlhf_grades_the_completion_alone(service):
     queries = [PROMPT + "72<|im_end|>", PROMPT[30:] + "No idea.<|im_end|>", PROMPT[30:] + "72<|im_end|>"]
     body = {"query": queries, "prompts": [PROMPT] * 3, "labels": ["72", "5", 72]}

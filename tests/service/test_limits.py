@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import json
 import zlib
@@ -7,8 +8,12 @@ from socket import create_connection
 
 import pytest
 
-from rewardline import Client
+from rewardline import Client, RequestError, Sample, Score
+from rewardline_server import exchange
 from rewardline_server.admission import Room
+from rewardline_server.config import Limits
+from rewardline_server.remote import Remote
+from rewardline_server.rewards.built_in import BuiltIn
 from tests.harness import wait_until
 
 BODY = json.dumps({"rewards": ["math"], "samples": [{"completion": "4", "answer": 4}]}).encode()
@@ -94,6 +99,43 @@ def test_bodies_in_progress_are_bounded_and_freed_when_their_callers_leave(stric
         assert strict.http.post("/score", content=BODY.ljust(1_000_000)).status_code == 429
         assert strict.http.post("/score", content=BODY).status_code == 200
     wait_until(lambda: strict.metric("queued_bytes") == 0, 20)
+
+
+def test_a_body_that_stops_arriving_is_given_up(monkeypatch):
+    monkeypatch.setattr(exchange, "STALL_SECONDS", 0)
+    room, parts = Room(1 << 20), asyncio.Queue()
+    parts.put_nowait({"type": "http.request", "body": b"{", "more_body": True})
+
+    async def read():
+        with exchange.Exchange({"headers": []}, parts.get, Limits(), room) as opened:
+            await opened.read_json()
+
+    with pytest.raises(RequestError) as refusal:
+        asyncio.run(read())
+    assert (refusal.value.status, room.held) == (408, 0)
+
+
+def test_a_large_request_does_not_hold_up_a_small_one_at_a_remote_reward():
+    order = []
+
+    class Judge(BuiltIn):
+        slots = asyncio.Semaphore(4)
+
+        async def call_remote(self, samples, seconds):
+            async with self.slots:
+                await asyncio.sleep(0)
+                order.append(samples[0].text)
+                return [Score(1)]
+
+    async def run():
+        remote = Remote(Judge(), 1)
+        await asyncio.gather(
+            remote([Sample(completion="large")] * 2000, {}), remote([Sample(completion="small")], {})
+        )
+
+    asyncio.run(run())
+    assert len(order) == 2001
+    assert order.index("small") < 200
 
 
 def test_a_request_of_any_size_fits_a_queue_that_is_half_full():

@@ -28,7 +28,7 @@ test-install: install
 
 test-vllm: $(VLLM)/.installed
 	$(VLLM)/bin/pip install --quiet --editable '.[train]' pytest pytest-timeout psutil
-	. tests/vllm_cpu/env.sh && $(VLLM)/bin/pytest -m vllm tests/test_vllm.py
+	. tests/vllm_cpu/env.sh && $(VLLM)/bin/pytest -m vllm tests/real_vllm
 
 $(VLLM)/.installed:
 	rm -rf $(VLLM)

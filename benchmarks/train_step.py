@@ -1,24 +1,16 @@
-"""Seconds per training step: TRL's GRPOTrainer, then Rewardline, on the same work.
-
-Usage: .venv-peers/bin/python benchmarks/train_step.py [--steps 30] [--dtype float32]
-"""
+"""Seconds and peak memory of a training step: TRL's GRPOTrainer, then Rewardline, on the demo's work."""
 
 import argparse
 import json
-import os
-import statistics
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
-sys.path.append(str(Path(__file__).parents[1] / "examples"))
-from demo import write_problems
+from training import MODEL, Bench, Run, bench
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROMPTS, GROUP, LEARNING_RATE = 4, 8, 1e-5
+GROUP, SNAPSHOT_EVERY = 8, 2
 
 
 def run_trl(options: argparse.Namespace) -> None:
@@ -29,105 +21,117 @@ def run_trl(options: argparse.Namespace) -> None:
     from trl import GRPOConfig, GRPOTrainer
 
     from rewardline import Client
-    from rewardline._child_service import child_service
 
-    folder, ends, rewards = options.folder, [], []
+    output, client, lines, on_gpu = options.folder / "trl", Client(options.url), [], torch.cuda.is_available()
 
     class Clock(TrainerCallback):
-        def on_step_end(self, *_: Any, **__: Any) -> None:
-            ends.append(time.perf_counter())
+        def on_step_begin(self, *_: Any, **__: Any) -> None:
+            lines.append({"seconds": -time.perf_counter()})
 
-    def math(
+        def on_step_end(self, *_: Any, **__: Any) -> None:
+            if on_gpu:
+                torch.cuda.synchronize()
+                lines[-1]["gpu_memory_gb"] = torch.cuda.max_memory_allocated() / 2**30
+            lines[-1]["seconds"] += time.perf_counter()
+            if options.target and len(lines) % SNAPSHOT_EVERY == 0:
+                trainer.save_model(output / f"checkpoints/step-{len(lines):06}")
+
+    def served(
         completions: list[Any], answer: list[str], completion_ids: list[list[int]], **_: Any
     ) -> list[Any]:
-        reasons = [
-            "stop" if ids[-1] == trainer.processing_class.eos_token_id else "length" for ids in completion_ids
-        ]
-        keys = ("completion", "answer", "finish_reason")
+        stop = trainer.processing_class.eos_token_id
         samples = [
-            dict(zip(keys, row, strict=True)) for row in zip(completions, answer, reasons, strict=True)
+            {"completion": text, "answer": gold, "finish_reason": "stop" if ids[-1] == stop else "length"}
+            for text, gold, ids in zip(completions, answer, completion_ids, strict=True)
         ]
-        rewards.append(client.score(samples, ["math"]).scores)
-        return rewards[-1]
+        scores = client.score(samples, [options.reward]).scores
+        lines[-1] |= {"reward": fmean(scores), "completion_tokens": fmean(map(len, completion_ids))}
+        return scores
 
-    rows = map(json.loads, (folder / "train.jsonl").read_text().splitlines())
+    rows = map(json.loads, (options.folder / "train.jsonl").read_text().splitlines())
     data = Dataset.from_list([row | {"prompt": [{"role": "user", "content": row["prompt"]}]} for row in rows])
     config = GRPOConfig(
-        output_dir=str(folder / "trl"),
+        output_dir=str(output),
         max_steps=options.steps,
-        per_device_train_batch_size=PROMPTS * GROUP,
+        per_device_train_batch_size=options.prompts * GROUP,
         num_generations=GROUP,
         max_completion_length=options.tokens,
-        learning_rate=LEARNING_RATE,
+        learning_rate=1e-5,
         lr_scheduler_type="constant",
         bf16=options.dtype == "bfloat16",
         model_init_kwargs={"dtype": torch.float32},
         gradient_checkpointing=options.trl_checkpointing,
-        use_cpu=not torch.cuda.is_available(),
+        use_cpu=not on_gpu,
         save_strategy="no",
         report_to="none",
         seed=0,
     )
-    with child_service() as url, Client(url) as client:
-        trainer = GRPOTrainer(MODEL, math, config, data, callbacks=[Clock()])
-        ends.append(time.perf_counter())
-        trainer.train()
-    lines = (
-        {"seconds": end - start, "reward": statistics.fmean(scores)}
-        for start, end, scores in zip(ends, ends[1:], rewards, strict=False)
-    )
-    (folder / "trl/metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
+    trainer = GRPOTrainer(options.model, served, config, data, callbacks=[Clock()])
+    trainer.train()
+    (output / "metrics.jsonl").write_text("".join(json.dumps(line) + "\n" for line in lines))
 
 
-def measure(name: str, command: list[str], folder: Path) -> float:
-    process = subprocess.Popen(command, stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{name} failed")
-    lines = [json.loads(line) for line in (folder / name / "metrics.jsonl").read_text().splitlines()]
-    seconds = statistics.fmean(line["seconds"] for line in lines[1:])  # the first step warms up
-    reward = statistics.fmean(line["reward"] for line in lines[-5:])
-    print(
-        f"{name}: {seconds:.2f} s a step, {usage.ru_maxrss / 2**20:.1f} GB at peak, last rewards {reward:.2f}"
-    )
-    return seconds
+def time_to_target(place: Bench, name: str, run: Run, options: argparse.Namespace) -> str:
+    """Both trainers' snapshots are evaluated in the same way, off the clock."""
+    data = {"train": str(place.folder / "train.jsonl"), "eval": str(place.folder / "test.jsonl")}
+    settings = {"data": data, "rewards": ["math"], "steps": 0, "max_new_tokens": options.tokens}
+    for snapshot in sorted((place.folder / name / "checkpoints").glob("step-*")):
+        step = int(snapshot.name.removeprefix("step-"))
+        reward = place.train(f"{name}-{step}", model=str(snapshot), **settings).lines[0]["eval/reward"]
+        if reward >= options.target:
+            seconds = sum(line["seconds"] for line in run.lines[:step])
+            return f"{name}: held-out reward {reward:.2f} at step {step}, after {seconds:.0f} s of training"
+    return f"{name}: never reached {options.target}"
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", default=MODEL)
+    parser.add_argument("--untrained", action="store_true", help="with random weights")
+    parser.add_argument(
+        "--reward", choices=["math", "noise"], default="math", help="noise lets no group be skipped"
+    )
     parser.add_argument("--steps", type=int, default=20)
-    parser.add_argument("--tokens", type=int, default=32)
+    parser.add_argument("--prompts", type=int, default=4)
+    parser.add_argument("--tokens", type=int, default=20)
     parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32")
+    parser.add_argument("--target", type=float, help="also report the time to reach this held-out reward")
     parser.add_argument(
         "--trl-checkpointing", action="store_true", help="TRL's default; slower, and off here"
     )
     parser.add_argument("--folder", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--url", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.folder:
         return run_trl(options)
 
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        config = {
-            "model": MODEL,
-            "data": {"train": str(write_problems(folder)[0])},
-            "reward": {"rewards": ["math"]},
-            "generator": "transformers",
-            "steps": options.steps,
-            "prompts_per_step": PROMPTS,
-            "group_size": GROUP,
-            "max_new_tokens": options.tokens,
-            "learning_rate": LEARNING_RATE,
-            "dtype": options.dtype,
-            "checkpoint": {"every": 0},
-            "output": str(folder / "rewardline"),
-        }
-        (folder / "run.yaml").write_text(json.dumps(config))
-        theirs = measure("trl", [sys.executable, *sys.argv, f"--folder={folder}"], folder)
-        ours = measure(
-            "rewardline", [sys.executable, "-m", "rewardline", "train", f"{folder}/run.yaml"], folder
+    with bench() as place:
+        model = place.untrained(options.model) if options.untrained else options.model
+        where = [f"--model={model}", f"--folder={place.folder}", f"--url={place.url}"]
+        theirs = place.measure("trl", [sys.executable, *sys.argv, *where])
+        ours = place.train(
+            "rewardline",
+            model=model,
+            rewards=[options.reward],
+            steps=options.steps,
+            prompts_per_step=options.prompts,
+            group_size=GROUP,
+            max_new_tokens=options.tokens,
+            dtype=options.dtype,
+            checkpoint={"every": SNAPSHOT_EVERY if options.target else 0, "keep": options.steps},
         )
-    return print(f"Rewardline's step is {theirs / ours:.2f} times as fast")
+        runs = {"trl": theirs, "rewardline": ours}
+        for name, run in runs.items():
+            print(
+                f"{name}: {run.mean('seconds'):.2f} s a step, {run.peak_gb:.1f} GB at peak, "
+                f"{run.mean('completion_tokens'):.0f} tokens a completion, "
+                f"last rewards {run.mean('reward', slice(-5, None)):.2f}"
+            )
+        speed, memory = theirs.mean("seconds") / ours.mean("seconds"), ours.peak_gb / theirs.peak_gb
+        print(f"Rewardline's step is {speed:.2f} times as fast, in {memory:.0%} of the memory", flush=True)
+        for name, run in runs.items() if options.target else ():
+            print(time_to_target(place, name, run, options))
+    return None
 
 
 if __name__ == "__main__":

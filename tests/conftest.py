@@ -19,6 +19,14 @@ rewards:
 """
 
 
+def pytest_runtest_setup(item):
+    if marker := item.get_closest_marker("gpu"):
+        import torch
+
+        if torch.cuda.device_count() < (needed := marker.kwargs.get("count", 1)):
+            pytest.skip(f"needs {needed} GPU" + "s" * (needed > 1))
+
+
 @pytest.fixture(scope="session")
 def service(tmp_path_factory):
     with serve(tmp_path_factory.mktemp("service"), CONFIG) as running:

@@ -8,18 +8,24 @@ from types import SimpleNamespace
 import pytest
 import torch
 import transformers
+from anyio.from_thread import start_blocking_portal
+from torch.utils._python_dispatch import TorchDispatchMode
 
-from rewardline import Component, Result, Sample
+from rewardline import AsyncClient, Component, Result, Sample
+from rewardline_trainer import _head
 from rewardline_trainer._algorithm import PRESETS
+from rewardline_trainer._collector import Collector
 from rewardline_trainer._config import RewardConfig, TrainConfig
 from rewardline_trainer._generation import Completion
 from rewardline_trainer._learner import Learner
+from rewardline_trainer._lora import Adapter
 from rewardline_trainer._policy import Policy
 from rewardline_trainer._prompts import Prompt
+from rewardline_trainer._ranks import ALONE, whole
 from rewardline_trainer._recipe import build_recipe
-from rewardline_trainer._rollouts import Collector, Rollout
+from rewardline_trainer._rollouts import Rollout
 from tests.trainer import tiny
-from tests.trainer.test_policy import MODELS, PROMPTS
+from tests.trainer.test_policy import CUDA, MODELS, PROMPTS, on
 
 SCORES = [[1, 0, None, 0.5, 1], [1, 1, 1, 1, 1], [0, 0.5, 1, 0, 0], [0, 1, None, None, 1]]
 
@@ -45,20 +51,21 @@ def make_groups(scores=SCORES):
     ]
 
 
-def make_learner(model, algorithm="grpo", **settings):
+def make_learner(model, algorithm="grpo", ranks=ALONE, compute=torch.float32, **settings):
     config = TrainConfig(
         model="", data={"train": ""}, output="", algorithm=algorithm, temperature=0.7, **settings
     )
-    reference = copy.deepcopy(model)
+    recipe, reference = build_recipe(config), copy.deepcopy(model).requires_grad_(False)
     reference.lm_head.weight.data *= 2
-    return Learner(
-        Policy(model, torch.float32), Policy(reference, torch.float32), build_recipe(config), config
-    )
+    adapter = config.lora and Adapter(model, config.lora)
+    options = {"critic": recipe.needs_critic, "activation_checkpointing": config.activation_checkpointing}
+    policy = Policy(model, compute, ranks, adapter=adapter, **options)
+    return Learner(policy, None if adapter else Policy(reference, compute, ranks), recipe, config)
 
 
 def gradient(learner, groups):
     learner.backward(*learner.prepare(groups))
-    return [weight.grad for weight in learner.policy.model.parameters()]
+    return [whole(weight.grad).cpu() for weight in learner.weights.values()]
 
 
 def plain_terms(model, groups):
@@ -75,15 +82,96 @@ def plain_terms(model, groups):
             )
 
 
-@pytest.mark.parametrize("budget", [1, 16, 4096])
-@pytest.mark.parametrize("kind", MODELS)
-def test_any_model_and_micro_batch_size(kind, budget):
-    model, groups = tiny.build(kind, **MODELS[kind]).eval(), make_groups()
+def plain_gradient(model, groups):
     loss = torch.cat([-advantage * logprob for _, advantage, logprob in plain_terms(model, groups)]).mean()
-    expected = list(torch.autograd.grad(loss, list(model.parameters())))
-    torch.testing.assert_close(
-        gradient(make_learner(model, micro_batch_tokens=budget), groups), expected, atol=1e-5, rtol=1e-4
+    return list(torch.autograd.grad(loss, [weight for weight in model.parameters() if weight.requires_grad]))
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+@pytest.mark.parametrize(("budget", "frugal"), [(1, False), (16, False), (4096, False), (4096, True)])
+@pytest.mark.parametrize("kind", MODELS)
+def test_any_model_and_micro_batch_size(kind, budget, frugal, device, monkeypatch):
+    if frugal:
+        monkeypatch.setitem(_head.CHUNK_LOGITS, device, 5 * len(tiny.WORDS))
+    model, groups = tiny.build(kind, **MODELS[kind]).eval(), make_groups()
+    expected = plain_gradient(model, groups)
+    learner = make_learner(
+        model, ranks=on(device), micro_batch_tokens=budget, activation_checkpointing=frugal
     )
+    assert learner.policy.head_is_chunked
+    torch.testing.assert_close(gradient(learner, groups), expected, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize("device", ["cpu", CUDA])
+@pytest.mark.parametrize("settings", [{}, {"activation_checkpointing": True}, {"lora": {"rank": 4}}], ids=str)
+@pytest.mark.parametrize("kind", ["llama", "gpt2", "gemma2"])
+def test_bf16_gives_nearly_the_gradient_of_fp32(kind, settings, device, monkeypatch):
+    monkeypatch.setitem(_head.CHUNK_LOGITS, device, 16 * len(tiny.WORDS))
+    learners = (
+        make_learner(tiny.build(kind, **MODELS[kind]), ranks=on(device), compute=dtype, **settings)
+        for dtype in (torch.bfloat16, torch.float32)
+    )
+    found, expected = (
+        torch.cat([each.flatten() for each in gradient(one, make_groups())]) for one in learners
+    )
+    assert 0 < (found - expected).norm() < 0.03 * expected.norm()
+
+
+def test_a_model_that_changes_its_logits_in_its_own_way():
+    model, groups = tiny.build().eval(), make_groups()
+    model.register_forward_hook(
+        lambda _, __, output: setattr(output, "logits", (output.logits / 9).tanh() * 9)
+    )
+    expected, learner = plain_gradient(model, groups), make_learner(model)
+    assert not learner.policy.head_is_chunked
+    torch.testing.assert_close(gradient(learner, groups), expected, atol=1e-5, rtol=1e-4)
+
+
+def test_tokens_by_vocabulary_never_exists_whole(monkeypatch):
+    vocabulary, rows = 1009, set()
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, function, _, arguments=(), options=None):
+            output = function(*arguments, **options or {})
+            if isinstance(output, torch.Tensor) and output.shape[-1:] == (vocabulary,):
+                rows.add(output.numel() // vocabulary)
+            return output
+
+    monkeypatch.setitem(_head.CHUNK_LOGITS, "cpu", 8 * vocabulary)
+    learner = make_learner(tiny.build(vocab_size=vocabulary), {"entropy": {"coefficient": 0.1}, "kl": "k3"})
+    with Watch():
+        gradient(learner, make_groups())
+    assert max(rows - {64}) == 8  # 64 is the head's own weight
+
+
+def test_activation_checkpointing_keeps_far_less():
+    def kept(**settings):
+        learner, sizes = make_learner(tiny.build(), **settings), []
+        with torch.autograd.graph.saved_tensors_hooks(
+            lambda each: sizes.append(each.numel()) or each, lambda each: each
+        ):
+            gradient(learner, make_groups())
+        return sum(sizes)
+
+    assert kept(activation_checkpointing=True) < kept() / 4
+
+
+@pytest.mark.parametrize("kind", ["llama", "gpt2"])
+def test_lora_trains_the_adapter_against_the_model_without_it(kind):
+    learner, groups = (
+        make_learner(tiny.build(kind), {"kl": "k3"}, lora={"rank": 2}, learning_rate=0.01),
+        make_groups(),
+    )
+    assert [learner.update(groups, done)["kl"] > 1e-6 for done in range(2)] == [False, True]
+    assert all(".lora_" in name for name in learner.weights)
+
+    base, merged = tiny.build(kind).eval(), tiny.build(kind).eval()
+    merged.load_state_dict(dict(learner.policy.weights()), strict=False)
+    experience, counted, trained = learner.prepare(groups)
+    learner.backward(experience, counted, trained)
+    for model, column in ((base, "ref_logprob"), (merged, "old_logprob")):
+        expected = torch.cat([logprob for _, _, logprob in plain_terms(model, groups)])
+        torch.testing.assert_close(experience.columns[column][experience.mask], expected)
 
 
 @pytest.mark.parametrize("aggregation", ["token_mean", "sequence_mean", "constant_length"])
@@ -164,9 +252,13 @@ def test_the_generators_own_ids_reach_the_loss(service, tiny_model):
 
     learner = make_learner(tiny.build())
     config = learner._config.model_copy(update={"reward": RewardConfig(rewards=["length_penalty"])})
-    generator = SimpleNamespace(generate=lambda *_: completions)
-    collector = Collector(config, generator, tokenizer, frozenset({0}), service.client, None)
-    batch = collector.collect([Prompt(Sample(prompt="c", completion=""), [1, 4])], 2, step=0, label="x")
+    generator = SimpleNamespace(generate=lambda *_: [(0, completions)], is_remote=False)
+    with (
+        start_blocking_portal() as portal,
+        portal.wrap_async_context_manager(AsyncClient(service.url)) as client,
+    ):
+        collector = Collector(config, generator, tokenizer, frozenset({0}), client, None, ALONE, portal, None)
+        batch = collector.start([Prompt(Sample(prompt="c", completion=""), [1, 4])], 2, 0, "x").result()
     assert [rollout.sample.text for rollout in batch.rollouts] == ["a b", "a </s> b"]
 
     experience, counted, trained = learner.prepare(batch.groups)

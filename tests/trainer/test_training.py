@@ -12,24 +12,15 @@ from safetensors.torch import load_file
 
 from rewardline import ConfigError, DataError, RewardlineError
 from rewardline._config import load_config
-from rewardline._files import read_samples
+from rewardline._files import Reader, read_samples
 from rewardline_trainer._algorithm import PRESETS
 from rewardline_trainer._config import DataConfig, TrainConfig
-from rewardline_trainer._launch import launch
 from rewardline_trainer._prompts import read_prompts
+from rewardline_trainer._recipe import build_recipe
 from tests.conftest import CONFIG
 from tests.harness import COMMAND, run, serve, wait_until
 from tests.trainer import tiny
-
-
-@pytest.fixture
-def train(service, tiny_model, tmp_path):
-    config = tiny.write_run(tmp_path, tiny_model, reward={"url": service.url, "rewards": ["share_of_a"]})
-    return lambda *overrides, resume=False, allow=False: launch(config, overrides, resume, allow)
-
-
-def weights(run_folder):
-    return load_file(run_folder / "final/model.safetensors")
+from tests.trainer.tiny import weights
 
 
 def test_reward_rises_through_a_child_service(tiny_model, tmp_path):
@@ -200,6 +191,10 @@ def test_an_interruption_saves_and_stops(tiny_model, tmp_path, victim, cause):
         ("algorithm.loss=pp0", "algorithm.loss: unknown loss"),
         ("reward.rewards=[maths]", r"reward.rewards\[0\].type: unknown reward"),
         ("data.train=nowhere.jsonl", "nowhere.jsonl cannot be read"),
+        ("lora.targets=[q_proj, qproj]", "no layer named 'qproj'"),
+        ("lora.targets=[embed_tokens]", "not a linear layer"),
+        ("generator.url=localhost:8000", "must be like"),
+        ("generator={type: transformers, url: 'http://127.0.0.1:1'}", "that of a vLLM server"),
         ("max_new_tokens=600", "18 prompts leave no room"),
     ],
 )
@@ -215,10 +210,15 @@ def test_prompts_get_one_start_token_and_long_ones_are_counted(tiny_model, tmp_p
         '{"question": "a b"}\n{"messages": [{"role": "user", "content": "a b"}]}\n{"prompt": "a b c"}\n'
     )
     tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_model)
-    prompts, too_long = read_prompts(path, tokenizer, DataConfig(train=path, max_prompt_tokens=5))
+    config = DataConfig(train=path, max_prompt_tokens=5)
+    prompts, too_long = read_prompts(Reader(config.train, need="prompt"), tokenizer, config)
     assert ([prompt.token_ids for prompt in prompts], too_long) == ([[1, 10, 2, 3, 11]] * 2, 1)
 
 
-@pytest.mark.parametrize("name", ["arithmetic.yaml", "gsm8k.yaml", "sentiment.yaml"])
-def test_the_shipped_configs_load(name):
-    assert 0 < load_config(TrainConfig, Path(__file__).parents[2] / "examples" / name).learning_rate < 1e-4
+@pytest.mark.parametrize("name", ["arithmetic", "gsm8k", "gsm8k_lora", "dapo_math", "code", "sentiment"])
+def test_the_shipped_configs_load(name, service):
+    config = load_config(TrainConfig, Path(__file__).parents[2] / "examples" / f"{name}.yaml")
+    assert 0 < config.learning_rate < 1e-4
+    build_recipe(config)
+    if not config.reward.config:
+        assert service.client.score([], config.reward.rewards).fingerprint

@@ -4,6 +4,7 @@ import json
 
 import torch
 import transformers
+from safetensors.torch import load_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 WORDS = ["</s>", "<s>", *"abcdefgh", "user", "assistant"]
@@ -65,6 +66,10 @@ def write_run(folder, model, **changes):
 
 def read_metrics(run):
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
+
+
+def weights(run):
+    return load_file(run / "final/model.safetensors")
 
 
 def plain_logprobs(model, prompt, completion, temperature=1.0):

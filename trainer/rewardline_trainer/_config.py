@@ -1,7 +1,8 @@
 """What `rewardline train` reads."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import (
     Field,
@@ -13,12 +14,13 @@ from pydantic import (
 )
 
 from rewardline._config import Section
-from rewardline_trainer._algorithm import AlgorithmConfig, ByName, Schedule
+from rewardline._files import Source
+from rewardline_trainer._algorithm import AlgorithmConfig, ByName, CorrectionConfig, Schedule
 
 
 class DataConfig(Section):
-    train: Path
-    eval: Path | None = None
+    train: Source
+    eval: Source | None = None
     system: str | None = None
     """A system message for prompts that have none."""
     chat: bool = True
@@ -53,7 +55,41 @@ class GeneratorConfig(Section):
     gpu_memory_utilization: Annotated[float, Field(gt=0, le=1)] = 0.3
     """vLLM's share of the GPU that it shares with the trainer."""
     engine_args: dict[str, Any] = Field(default_factory=dict)
-    """More arguments for `vllm.LLM`."""
+    """More arguments for `vllm.LLM`, or for the server that `rewardline vllm` starts."""
+    url: str | None = None
+    """A vLLM server, which the run has to itself."""
+    weights: Literal["auto", "nccl", "ipc", "folder"] = "auto"
+    """How weights reach that server: by default as it was started, which on GPUs is by NCCL."""
+    folder: Path | None = None
+    """A folder that both see at the same path: by default `output`."""
+    startup_seconds: NonNegativeFloat = 900
+    timeout: PositiveFloat = 1800
+    """For one group, or one update of the weights."""
+
+    @model_validator(mode="after")
+    def _a_server_is_vllm(self) -> Self:
+        if self.url is None:
+            return self
+        if self.type == "transformers":
+            raise ValueError("a 'url' is that of a vLLM server; use `type: vllm`, or remove it")
+        parts = urlsplit(self.url)
+        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+            raise ValueError(f"'url' must be like http://127.0.0.1:8000, not {self.url!r}")
+        self.url = self.url.rstrip("/").removesuffix("/v1")
+        return self
+
+
+class LoraConfig(Section):
+    rank: PositiveInt = 16
+    alpha: PositiveFloat = 32
+    targets: Literal["all-linear"] | Annotated[list[str], Field(min_length=1)] = "all-linear"
+    """Names of layers, such as `q_proj`."""
+
+
+class LogConfig(Section):
+    tensorboard: bool = False
+    wandb: str | None = None
+    """A Weights & Biases project."""
 
 
 class EvalConfig(Section):
@@ -84,6 +120,8 @@ class TrainConfig(Section):
     """Files that register losses and advantage estimators."""
     eval: EvalConfig = EvalConfig()
     checkpoint: CheckpointConfig = CheckpointConfig()
+    log: LogConfig = LogConfig()
+    lora: LoraConfig | None = None
 
     steps: NonNegativeInt = 100
     prompts_per_step: PositiveInt = 4
@@ -91,6 +129,10 @@ class TrainConfig(Section):
     max_new_tokens: PositiveInt = 256
     temperature: PositiveFloat = 1.0
     seed: NonNegativeInt = 0
+    overlap: bool = False
+    """Generate and score the next batch while this one trains. It is then one step stale."""
+    max_logprob_gap: PositiveFloat | None = 0.5
+    """The run saves and stops when `logprob_gap` passes this."""
 
     learning_rate: NonNegativeFloat = 1e-6
     schedule: Annotated[Schedule, ByName] = Schedule()
@@ -104,3 +146,13 @@ class TrainConfig(Section):
     """The most tokens in one forward pass, unless a single completion needs more."""
     share_prefixes: bool = True
     """Compute once the tokens that sequences have in common, where the model allows and it pays."""
+    activation_checkpointing: bool = False
+    """Compute each block again in the backward pass: a third more work, in a fraction of the memory."""
+
+    @model_validator(mode="after")
+    def _correct_stale_batches(self) -> Self:
+        if self.overlap and not self.algorithm.correction:
+            self.algorithm = self.algorithm.model_copy(
+                update={"correction": CorrectionConfig(type="truncate")}
+            )
+        return self

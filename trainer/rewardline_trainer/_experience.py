@@ -7,8 +7,9 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from rewardline import Component, RewardlineError
+from rewardline._prefix_tree import PrefixTree
 from rewardline_trainer._packing import pack
-from rewardline_trainer._policy import Policy
+from rewardline_trainer._policy import Outputs, Policy
 from rewardline_trainer._rollouts import Rollout
 from rewardline_trainer.advantages import Estimator
 
@@ -31,15 +32,24 @@ class Experience:
 
     def passes(
         self, policy: Policy, rows: Sequence[int], entropy: bool = False
-    ) -> Iterator[tuple[list[int], dict[str, Tensor]]]:
-        """Micro-batches that cover `rows`: their rows, and the policy's outputs for them."""
+    ) -> Iterator[tuple[list[int], Outputs]]:
+        """Micro-batches that cover this rank's share of `rows`: their rows, and the policy's outputs for them.
+
+        Ranks that share a model must make equally many passes, so the last ones may have no rows.
+        """
         sequences = [
             self.rollouts[row].prompt_ids + self.rollouts[row].completion.token_ids[:-1] for row in rows
         ]
-        for members, tree in pack(sequences, policy.sharing, self._budget):
+        ranks = policy.ranks
+        trees = pack(sequences, policy.sharing, self._budget, ranks.rank, ranks.size)
+        idle = max(ranks.gather(lambda: len(trees))) - len(trees)
+        for members, tree in trees:
             batch = [rows[member] for member in members]
             completions = [self.rollouts[row].completion.token_ids for row in batch]
-            yield batch, policy.evaluate(tree, completions, self._temperature, entropy)
+            yield batch, policy(tree, completions, self._temperature, entropy)
+        for _ in range(idle):
+            outputs = policy(PrefixTree([0], [0], [[0]]), [[0]], self._temperature)
+            yield [], {name: each[:0] for name, each in outputs.items()}
 
     @torch.no_grad()
     def record(self, policy: Policy, rows: Sequence[int], names: dict[str, str]) -> None:
@@ -49,6 +59,8 @@ class Experience:
         for batch, outputs in self.passes(policy, rows):
             for output in outputs.keys() & names.keys():
                 self.columns[names[output]][batch, : outputs[output].shape[1]] = outputs[output].cpu()
+        for column in names.values():
+            policy.ranks.sum_(self.columns[column])
 
     def estimate(self, estimator: Estimator, penalty: Tensor | None) -> None:
         """Add the `advantages` column, and `value_targets` if there is a critic."""

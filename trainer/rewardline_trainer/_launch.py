@@ -2,32 +2,35 @@
 
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from importlib.util import find_spec
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import torch
 import transformers
+from anyio.from_thread import start_blocking_portal
 from rich.console import Console
 
-from rewardline import Client, ConfigError, DataError, RequestError
+from rewardline import AsyncClient, ConfigError, DataError, RequestError
 from rewardline._child_service import child_service
 from rewardline._config import load_config
 from rewardline._extras import require
+from rewardline._files import Reader, Source
 from rewardline._validation import within
-from rewardline_trainer._config import TrainConfig
-from rewardline_trainer._generation import Generator
-from rewardline_trainer._generation.with_transformers import TransformersGenerator
-from rewardline_trainer._generation.with_vllm import VllmGenerator
+from rewardline_trainer import _trackers
+from rewardline_trainer._checkpoint import Checkpoint
+from rewardline_trainer._collector import Collector
+from rewardline_trainer._config import RewardConfig, TrainConfig
+from rewardline_trainer._generation.choice import choose_generator
 from rewardline_trainer._learner import Learner
-from rewardline_trainer._loop import Trainer
-from rewardline_trainer._policy import Policy
+from rewardline_trainer._loop import Listener, Trainer
+from rewardline_trainer._policy import Policy, load_model
 from rewardline_trainer._progress import show_progress
 from rewardline_trainer._prompts import Prompt, read_prompts
-from rewardline_trainer._recipe import build_recipe, load_plugins
-from rewardline_trainer._rollouts import Collector
+from rewardline_trainer._ranks import Ranks, join_ranks, pick_dtype
+from rewardline_trainer._recipe import Recipe, build_recipe, load_plugins
 from rewardline_trainer._run_folder import RunFolder
 
 console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
@@ -35,90 +38,147 @@ console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 def launch(path: Path, overrides: Sequence[str], resume: bool, allow_changed_reward: bool) -> None:
     config = load_config(TrainConfig, path, overrides)
-    if config.generator.type == "vllm":
-        require("vllm")
+    in_process = config.generator.type == "vllm" and not config.generator.url
+    for extra, wanted in (("vllm", in_process), *config.log):
+        if wanted:
+            require(extra)
     transformers.logging.disable_progress_bar()
-    reward = config.reward
-    with (
-        within(file=path),
-        nullcontext(reward.url) if reward.url else child_service(reward.config) as url,
-        Client(url, timeout=reward.timeout, retry_seconds=reward.retry_seconds) as client,
-    ):
-        trainer = _build(config, client, resume, allow_changed_reward)
-        with _stop_on_signals(trainer), show_progress(console, trainer.step, config.steps) as trainer.report:
+    with within(file=path), ExitStack() as stack:
+        ranks = stack.enter_context(join_ranks(config.device))
+        console.quiet = ranks.rank > 0
+        trainer = _build(config, ranks, stack, resume, allow_changed_reward)
+        trainer.listeners = _listeners(trainer, stack) if ranks.rank == 0 else []
+        with _stop_on_signals(trainer):
             trainer.run()
     console.print(f"The trained model is in {config.output / 'final'}")
 
 
-def _build(config: TrainConfig, client: Client, resume: bool, allow_changed_reward: bool) -> Trainer:
+def _build(
+    config: TrainConfig, ranks: Ranks, stack: ExitStack, resume: bool, allow_changed_reward: bool
+) -> Trainer:
     load_plugins(config.plugins)
     recipe = build_recipe(config)
     folder = RunFolder(config.output)
-    checkpoint = folder.find_checkpoint(resume)
-    try:
-        fingerprint = client.score([], config.reward.rewards).fingerprint
-    except RequestError as error:
-        raise ConfigError(error.message, f"reward.{error.field or 'url'}") from None
-    if checkpoint and checkpoint.fingerprint != fingerprint and not allow_changed_reward:
+    checkpoint = ranks.first(lambda: folder.find_checkpoint(resume))
+
+    # They end in reverse: after an error the portal cancels its requests, which frees the thread.
+    background = stack.enter_context(ThreadPoolExecutor(1))
+    url = _service_url(config.reward, ranks, stack)
+    client = AsyncClient(url, timeout=config.reward.timeout, retry_seconds=config.reward.retry_seconds)
+    portal = stack.enter_context(start_blocking_portal())
+    stack.callback(portal.call, client.aclose)
+    fingerprint = ranks.first(lambda: portal.call(_fingerprint, client, config.reward))
+    if checkpoint and checkpoint.position.fingerprint != fingerprint and not allow_changed_reward:
         raise ConfigError(
             "the rewards have changed since the checkpoint; to go on, add --allow-changed-reward"
         )
 
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(config.model)
+        model_config = transformers.AutoConfig.from_pretrained(config.model).get_text_config()
     except (OSError, ValueError) as error:
         raise ConfigError(f"{config.model!r} cannot be loaded: {error}", "model") from None
     prompts = _read(config.data.train, tokenizer, config)
     eval_prompts = _read(config.data.eval, tokenizer, config)[: config.eval.limit] if config.data.eval else []
+    dtype = pick_dtype(config.dtype, ranks.device)
+    max_length = _max_length(model_config, prompts + eval_prompts, config)
+    make_generator = choose_generator(config, model_config, dtype, max_length, ranks, portal, console.print)
 
-    torch.manual_seed(config.seed)
-    weights = str(checkpoint.path) if checkpoint else config.model
-    policy = Policy.load(weights, config.device, config.dtype, config.share_prefixes)
-    reference = (
-        Policy.load(config.model, config.device, config.dtype, config.share_prefixes)
-        if recipe.needs_reference
-        else None
+    learner = build_learner(config, recipe, dtype, ranks, checkpoint)
+    generator, stop_ids = make_generator(learner.policy), _stop_ids(learner.policy, tokenizer)
+    collector = Collector(
+        config, generator, tokenizer, stop_ids, client, fingerprint, ranks, portal, background
     )
-    learner = Learner(policy, reference, recipe, config)
-    generator = _generator(policy, config, _max_length(policy, prompts + eval_prompts, config))
-    collector = Collector(config, generator, tokenizer, _stop_ids(policy, tokenizer), client, fingerprint)
-    trainer = Trainer(config, prompts, eval_prompts, collector, learner, folder, report=lambda *_: None)
+    trainer = Trainer(config, prompts, eval_prompts, collector, learner, folder, ranks)
     if checkpoint:
-        checkpoint.restore(learner)
-        trainer.step, trainer.prompts_seen = checkpoint.step, checkpoint.prompts_seen
-    folder.begin(config, fingerprint, trainer.step)
-    console.print(f"Training {weights} on {policy.device} in {str(policy.dtype).removeprefix('torch.')}")
+        trainer.step, trainer.prompts_seen = checkpoint.position.step, checkpoint.position.prompts_seen
+    ranks.first(lambda: folder.begin(config, fingerprint, trainer.step))
+    where = ranks.device if ranks.size == 1 else f"{ranks.size} ranks ({ranks.device.type})"
+    what = checkpoint.path if checkpoint else config.model
+    console.print(f"Training {what} on {where} in {str(dtype).removeprefix('torch.')}")
     return trainer
 
 
-def _read(path: Path, tokenizer: Any, config: TrainConfig) -> list[Prompt]:
-    prompts, too_long = read_prompts(path, tokenizer, config.data)
+def build_learner(
+    config: TrainConfig,
+    recipe: Recipe,
+    dtype: torch.dtype,
+    ranks: Ranks,
+    checkpoint: Checkpoint | None = None,
+) -> Learner:
+    if checkpoint and checkpoint.has_adapter != bool(config.lora):
+        raise ConfigError("cannot be added to a run, or taken from it, on resuming", "lora")
+    torch.manual_seed(config.seed)
+    model = load_model(str(checkpoint.path) if checkpoint and not config.lora else config.model)
+    adapter = reference = None
+    if config.lora:
+        from rewardline_trainer._lora import Adapter  # peft takes seconds to import
+
+        adapter = Adapter(model, config.lora)
+        if checkpoint:
+            adapter.load(checkpoint.path)
+    policy = Policy(
+        model,
+        dtype,
+        ranks,
+        adapter=adapter,
+        critic=recipe.needs_critic,
+        share_prefixes=config.share_prefixes,
+        activation_checkpointing=config.activation_checkpointing,
+    )
+    if not policy.head_is_chunked:
+        console.print("This model changes its logits in a way of its own, so they are held for a whole pass")
+    if recipe.needs_reference and not adapter:
+        frozen = load_model(config.model).requires_grad_(False)
+        reference = Policy(frozen, dtype, ranks, share_prefixes=config.share_prefixes)
+    learner = Learner(policy, reference, recipe, config)
+    if checkpoint:
+        checkpoint.restore(learner)
+    return learner
+
+
+def _service_url(reward: RewardConfig, ranks: Ranks, stack: ExitStack) -> str:
+    """Without a URL, each machine's first rank starts a service for that machine."""
+    if reward.url:
+        return reward.url
+    urls = ranks.gather(lambda: "" if ranks.local_rank else stack.enter_context(child_service(reward.config)))
+    return urls[ranks.rank - ranks.local_rank]
+
+
+async def _fingerprint(client: AsyncClient, reward: RewardConfig) -> str:
+    try:
+        return (await client.score([], reward.rewards)).fingerprint
+    except RequestError as error:
+        raise ConfigError(error.message, f"reward.{error.field or 'url'}") from None
+
+
+def _listeners(trainer: Trainer, stack: ExitStack) -> list[Listener]:
+    config, wanted = trainer.config, []
+    if config.log.tensorboard:
+        wanted.append(_trackers.tensorboard(config, trainer.step))
+    if config.log.wandb:
+        wanted.append(_trackers.weights_and_biases(config))
+    wanted.append(show_progress(console, trainer.step, config.steps))
+    return [trainer.folder.log, *map(stack.enter_context, wanted)]
+
+
+def _read(source: Source, tokenizer: Any, config: TrainConfig) -> list[Prompt]:
+    reader = Reader(source, need="prompt")
+    prompts, too_long = read_prompts(reader, tokenizer, config.data)
     left_out = f"; {too_long} more are longer than data.max_prompt_tokens and left out" if too_long else ""
-    console.print(f"{path}: {len(prompts)} prompts{left_out}")
+    console.print(f"{source}: {len(prompts)} prompts{left_out}", reader.describe(), sep="\n")
     return prompts
 
 
-def _max_length(policy: Policy, prompts: Sequence[Prompt], config: TrainConfig) -> int:
+def _max_length(model_config: Any, prompts: Sequence[Prompt], config: TrainConfig) -> int:
     lengths = [len(prompt.token_ids) + config.max_new_tokens for prompt in prompts]
-    context = getattr(policy.model.config.get_text_config(), "max_position_embeddings", None)
+    context = getattr(model_config, "max_position_embeddings", None)
     if context and (over := sum(length > context for length in lengths)):
         raise DataError(
             f"{over} prompts leave no room for max_new_tokens in the model's {context} positions; "
             "lower max_new_tokens, or leave them out with data.max_prompt_tokens"
         )
     return max(lengths)
-
-
-def _generator(policy: Policy, config: TrainConfig, max_length: int) -> Generator:
-    kind = config.generator.type
-    if kind == "auto" and policy.device.type == "cuda":
-        if find_spec("vllm"):
-            kind = "vllm"
-        else:
-            console.print("Generating with transformers; rewardline[vllm] is much faster on a GPU")
-    if kind == "vllm":
-        return VllmGenerator(policy, config.model, max_length, config.generator)
-    return TransformersGenerator(policy, config.generator.batch_size)
 
 
 def _stop_ids(policy: Policy, tokenizer: Any) -> frozenset[int]:

@@ -2,7 +2,9 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import nullcontext
+from itertools import chain
 from statistics import fmean
 from typing import Any
 
@@ -16,28 +18,35 @@ from rewardline_trainer._algorithm import ValueConfig
 from rewardline_trainer._config import TrainConfig
 from rewardline_trainer._experience import Experience
 from rewardline_trainer._policy import Policy
+from rewardline_trainer._ranks import whole
 from rewardline_trainer._recipe import Recipe
 from rewardline_trainer._rollouts import Metrics, Rollout
 
 
 class Learner:
     def __init__(self, policy: Policy, reference: Policy | None, recipe: Recipe, config: TrainConfig) -> None:
+        """With an adapter there is no `reference`: it is the policy with the adapter off."""
         self.policy, self._reference, self._recipe, self._config = policy, reference, recipe, config
         self._algorithm, self._value = config.algorithm, config.algorithm.value or ValueConfig()
         self._kl_coefficient = config.algorithm.kl.coefficient if config.algorithm.kl else 0.0
         self._entropy_coefficient = config.algorithm.entropy.coefficient if config.algorithm.entropy else 0.0
+        self.weights = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
+        self.tokens_trained = 0
+        """Completion tokens in the last step's backward passes, on all ranks."""
         groups: list[dict[str, Any]] = [
-            {"params": list(policy.model.parameters()), "peak": config.learning_rate}
-        ]
-        if recipe.needs_critic:
-            groups.append(
-                {"params": list(policy.add_value_head().parameters()), "peak": self._value.learning_rate}
+            {"params": [weight for weight in part.parameters() if weight.requires_grad], "peak": peak}
+            for part, peak in (
+                (policy.model, config.learning_rate),
+                (policy.value_head, self._value.learning_rate),
             )
+            if part
+        ]
         self._optimizer = torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
 
     def update(self, groups: Sequence[Sequence[Rollout]], done: int) -> Metrics:
         """One training step, of which `done` came before: epochs of minibatches, each an optimiser step."""
         metrics: Metrics = {"loss": 0.0, "logprob_gap": None} | self._follow_schedules(done)
+        self.tokens_trained = 0
         if not any(rollout.result.score is not None for group in groups for rollout in group):
             return metrics
         draw = random.Random(f"{self._config.seed}/update/{done}")
@@ -63,7 +72,9 @@ class Learner:
             gaps = (experience.columns["old_logprob"] - experience.columns["sampled_logprob"])[
                 sorted(trained)
             ]
-            metrics["logprob_gap"] = float(gaps.abs().sum()) / sum(experience.lengths[row] for row in trained)
+            tokens = sum(experience.lengths[row] for row in trained)
+            metrics["logprob_gap"] = float(gaps.abs().sum()) / tokens
+            self.tokens_trained = tokens * self._algorithm.epochs
             if kl := self._algorithm.kl:
                 metrics["kl"] = measured = fmean(update["kl"] for update in updates[last_epoch:])
                 self._kl_coefficient = _terms.adapt(self._kl_coefficient, measured, kl)
@@ -78,8 +89,9 @@ class Learner:
         def record(rows: Sequence[int], with_policy: bool) -> None:
             if with_policy:
                 experience.record(self.policy, rows, {"logprob": "old_logprob", "value": "old_value"})
-            if self._reference:
-                experience.record(self._reference, rows, {"logprob": "ref_logprob"})
+            if recipe.needs_reference:
+                with self.policy.adapter.off() if self.policy.adapter else nullcontext():
+                    experience.record(self._reference or self.policy, rows, {"logprob": "ref_logprob"})
 
         if recorded := recipe.needs_critic or bool(kl and kl.place == "reward"):
             record(rows, with_policy=True)
@@ -104,14 +116,17 @@ class Learner:
 
     def backward(self, experience: Experience, rows: list[int], trained: set[int]) -> dict[str, float]:
         """Accumulate the gradient of one optimiser step's loss."""
-        size = StepSize.of(experience.mask[rows])
-        totals: dict[str, float] = defaultdict(float)
+        size, ranks = StepSize.of(experience.mask[rows]), self.policy.ranks
+        shares: list[dict[str, float]] = []
         on_policy = "old_logprob" not in experience.columns
         old = experience.columns.setdefault("old_logprob", torch.zeros(experience.mask.shape))
         passes = experience.passes(
             self.policy, [row for row in rows if row in trained], self._recipe.needs_entropy
         )
         for batch, outputs in passes:
+            if not batch:
+                torch.cat(list(outputs.values())).sum().backward()  # zeros, for the other ranks' reduction
+                continue
             width = outputs["logprob"].shape[1]
             if on_policy:
                 old[batch, :width] = outputs["logprob"].detach().cpu()
@@ -119,8 +134,13 @@ class Learner:
                 name: each[batch, :width].to(self.policy.device) for name, each in experience.columns.items()
             }
             loss, metrics = self._objective(columns | outputs, size)
-            loss.backward()
-            for name, value in ({"loss": loss.item()} | metrics).items():
+            (loss * ranks.size).backward()  # FSDP averages over ranks, and `size` is already the whole step's
+            shares.append({"loss": loss.item()} | metrics)
+        if on_policy:
+            ranks.sum_(old)
+        totals: dict[str, float] = defaultdict(float)
+        for share in chain.from_iterable(ranks.gather(lambda: shares)):
+            for name, value in share.items():
                 totals[name] += value
         return totals
 
@@ -161,8 +181,7 @@ class Learner:
         return _terms.kl_estimate(kl.type, logprob, columns["ref_logprob"], old)
 
     def _step(self) -> float:
-        weights = [weight for group in self._optimizer.param_groups for weight in group["params"]]
-        norm = torch.nn.utils.clip_grad_norm_(weights, self._config.max_grad_norm)
+        norm = whole(torch.nn.utils.clip_grad_norm_(self.weights.values(), self._config.max_grad_norm))
         if not norm.isfinite():
             raise RewardlineError("the gradient is not finite, so this update was not made")
         self._optimizer.step()
@@ -182,21 +201,33 @@ class Learner:
             metrics["kl_coefficient"] = self._kl_coefficient
         return metrics
 
-    def state_dict(self) -> dict[str, Any]:
-        """All but the policy's weights. Schedules and random numbers follow from the step."""
-        adaptive = self._algorithm.kl and self._algorithm.kl.target
-        return {
-            "optimizer": self._optimizer.state_dict()["state"],
-            "value_head": self.policy.value_head.state_dict() if self.policy.value_head else None,
-            "kl_coefficient": self._kl_coefficient if adaptive else None,
+    def state(self) -> dict[str, Tensor]:
+        """The tensors, perhaps sharded, that a checkpoint holds besides the model. Schedules follow from the step."""
+        state = {
+            name: weight.detach() for name, weight in self.weights.items() if name.startswith("value_head.")
         }
+        for name, weight in self.weights.items():
+            state |= {f"{name}/{kind}": each for kind, each in self._optimizer.state.get(weight, {}).items()}
+        return state
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
-        """The moments are the checkpoint's; the learning rate and the like stay the config's."""
-        if (state["value_head"] is None) != (self.policy.value_head is None):
+    def blank_state(self, names: Collection[str]) -> dict[str, Tensor]:
+        """`state()` with room for a checkpoint's tensors. The learning rate and the like stay the config's."""
+        if ("value_head.weight" in names) != self._recipe.needs_critic:
             raise RewardlineError("a critic cannot be added to a run, or taken from it, on resuming")
-        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": state["optimizer"]})
-        if self.policy.value_head:
-            self.policy.value_head.load_state_dict(state["value_head"])
-        if self._algorithm.kl and self._algorithm.kl.target and state["kl_coefficient"] is not None:
-            self._kl_coefficient = state["kl_coefficient"]
+        for name, weight in self.weights.items():
+            if f"{name}/step" in names:  # AdamW has no state for a weight until it has had a gradient
+                self._optimizer.state[weight] = {
+                    "step": torch.zeros((), device=self.policy.device),
+                    "exp_avg": torch.zeros_like(weight),
+                    "exp_avg_sq": torch.zeros_like(weight),
+                }
+        return self.state()
+
+    @property
+    def adapted_kl_coefficient(self) -> float | None:
+        return self._kl_coefficient if self._algorithm.kl and self._algorithm.kl.target else None
+
+    @adapted_kl_coefficient.setter
+    def adapted_kl_coefficient(self, saved: float | None) -> None:
+        if saved is not None and self.adapted_kl_coefficient is not None:
+            self._kl_coefficient = saved

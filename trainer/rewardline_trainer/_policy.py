@@ -1,17 +1,30 @@
 """The model being trained, and the log-probabilities it gives to tokens."""
 
 import math
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
+from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils.checkpoint import checkpoint
 from transformers import AutoModelForCausalLM
+from transformers.modeling_layers import GradientCheckpointingLayer
 
 from rewardline._errors import ConfigError
 from rewardline._prefix_tree import PrefixTree
-from rewardline_trainer._packing import Sharing, ancestors, attention_bias
+from rewardline_trainer._attention import BY_BRANCH, by_branch, by_mask
+from rewardline_trainer._head import keep_in_fp32, logits_function, token_logprobs
+from rewardline_trainer._packing import Sharing
+from rewardline_trainer._ranks import ALONE, Ranks, whole
+
+if TYPE_CHECKING:
+    from rewardline_trainer._lora import Adapter
+
+Outputs = dict[str, Tensor]
+Weights = Iterator[tuple[str, Tensor]]
 
 
 class ValueHead(nn.Module):
@@ -19,51 +32,59 @@ class ValueHead(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.weight, self.bias = nn.Parameter(torch.zeros(size)), nn.Parameter(torch.zeros(()))
+        self.weight, self.bias = nn.Parameter(torch.zeros(size)), nn.Parameter(torch.zeros(1))
 
     def forward(self, hidden: Tensor) -> Tensor:
         return nn.functional.normalize(hidden.float(), dim=-1) @ self.weight + self.bias
 
 
-class Policy:
-    """fp32 weights, computed in `dtype` up to an fp32 output head."""
+def load_model(name: str) -> Any:
+    try:
+        return AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"{name!r} cannot be loaded: {error}", "model") from None
 
-    def __init__(self, model: Any, dtype: torch.dtype, share_prefixes: bool = True) -> None:
-        self.model = model.eval()  # dropout would part the trainer from the generator
-        self.device: torch.device = model.device
-        self.dtype = dtype
-        self.value_head: nn.Module | None = None
-        keep_in_fp32(model.get_output_embeddings())
-        config = model.config.get_text_config()
-        body = model.num_parameters(exclude_embeddings=True)
+
+class Policy(nn.Module):
+    """fp32 weights, computed in `dtype` up to fp32 logits, and sharded if there are several ranks."""
+
+    def __init__(
+        self,
+        model: Any,
+        dtype: torch.dtype,
+        ranks: Ranks = ALONE,
+        *,
+        adapter: "Adapter | None" = None,
+        critic: bool = False,
+        share_prefixes: bool = True,
+        activation_checkpointing: bool = False,
+    ) -> None:
+        super().__init__()
+        self.model: Any = model.eval()  # dropout would part the trainer from the generator
+        self.dtype, self.ranks, self.device, self.adapter = dtype, ranks, ranks.device, adapter
+        head, config = model.get_output_embeddings(), model.config.get_text_config()
+        self.value_head = ValueHead(head.in_features) if critic else None
+        keep_in_fp32(head)
+        self.head_is_chunked = self._knows_the_head()
         self.sharing = Sharing(
             max_length=self._longest_in_a_tree() if share_prefixes else 0,
-            dense_nodes=body / (2 * config.num_hidden_layers * config.hidden_size),
-            pass_cost=64 if self.device.type == "cpu" else 1024,
+            full_pass=512 if self.device.type == "cpu" else math.inf,
+            dense_nodes=model.num_parameters(exclude_embeddings=True)
+            / (2 * config.num_hidden_layers * config.hidden_size),
         )
+        for block in [each for each in model.modules() if isinstance(each, GradientCheckpointingLayer)][::-1]:
+            self._place_block(block, activation_checkpointing)
+        self.to(self.device)
+        if ranks.mesh:
+            fully_shard(self, mesh=ranks.mesh, reshard_after_forward=False)
 
-    @classmethod
-    def load(cls, name: str, device: str, dtype: str, share_prefixes: bool) -> "Policy":
-        where = _pick_device(device)
-        try:
-            model: Any = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
-        except (OSError, ValueError) as error:
-            raise ConfigError(f"{name!r} cannot be loaded: {error}", "model") from None
-        if dtype == "auto":
-            dtype = "bfloat16" if _has_bf16(where) else "float32"
-        return cls(model.to(where), getattr(torch, dtype), share_prefixes)
-
-    def add_value_head(self) -> nn.Module:
-        self.value_head = ValueHead(self.model.get_output_embeddings().in_features).to(self.device)
-        return self.value_head
-
-    def evaluate(
+    def forward(
         self,
         tree: PrefixTree,
         completions: Sequence[Sequence[int]],
         temperature: float,
         entropy: bool = False,
-    ) -> dict[str, Tensor]:
+    ) -> Outputs:
         """`logprob`, and any `entropy` and `value`: [completions, tokens], zero-padded.
 
         Each path of `tree` is a prompt and all but the last token of its completion.
@@ -73,50 +94,85 @@ class Policy:
         ]
         targets = torch.tensor([token for ids in completions for token in ids], device=self.device)
         needed, rows = torch.tensor(nodes, device=self.device).unique(return_inverse=True)
-        hidden: list[Tensor] = []
-        with (
-            self.model.get_output_embeddings().register_forward_pre_hook(
-                lambda _, inputs: hidden.append(inputs[0][0])
-            ),
-            torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32),
-        ):
-            logits = self._logits(tree, needed)
-        logprobs = (logits if temperature == 1 else logits / temperature).log_softmax(-1)
-        flat = {"logprob": logprobs[rows, targets]}
-        if entropy:
-            flat["entropy"] = -(logprobs.exp() * logprobs).sum(-1)[rows]
+        with torch.autocast(self.device.type, self.dtype, enabled=self.dtype != torch.float32):
+            hidden, logits = self._run(tree, needed, with_head=not self.head_is_chunked)
+        head, states = (
+            (logits_function(self.model, self.dtype), hidden)
+            if self.head_is_chunked
+            else (nn.Identity(), logits)
+        )
+        flat = token_logprobs(head, states, rows, targets, temperature, entropy, logits.shape[-1])
         if self.value_head:
-            flat["value"] = self.value_head(
-                hidden[0] if len(hidden[0]) == len(needed) else hidden[0][needed]
-            )[rows]
+            flat["value"] = self.value_head(hidden)[rows]
         lengths = list(map(len, completions))
         return {
             name: pad_sequence(list(each.split(lengths)), batch_first=True) for name, each in flat.items()
         }
 
-    def _logits(self, tree: PrefixTree, nodes: Tensor) -> Tensor:
-        inputs = {"input_ids": torch.tensor([tree.tokens], device=self.device)}
-        if not tree.is_chain:
-            inputs["position_ids"] = torch.tensor([tree.positions], device=self.device)
-            inputs["attention_mask"] = attention_bias(ancestors(tree, self.device), torch.float32)
-        logits: Tensor = self.model(**inputs, logits_to_keep=nodes, use_cache=False).logits.squeeze(0)
-        return logits if len(logits) == len(nodes) else logits[nodes]  # a few models keep every position
+    def plain_parameters(self) -> dict[str, Tensor]:
+        """The model's parameters, perhaps sharded, by the names that they have without an adapter."""
+        if isinstance(self, FSDPModule):
+            self.reshard()
+        return {
+            name.replace(".base_layer.", "."): weight.detach()
+            for name, weight in self.model.named_parameters()
+            if not (self.adapter and ".lora_" in name)
+        }
+
+    def weights(self) -> Weights:
+        """The plain model's weights, one at a time: whole, with any adapter merged in. Every rank must iterate."""
+        for name, weight in self.plain_parameters().items():
+            yield name, self.adapter.merge(name, whole(weight)) if self.adapter else whole(weight)
+
+    def _place_block(self, block: nn.Module, activation_checkpointing: bool) -> None:
+        for layer in block.modules():
+            if type(layer) is nn.Linear and not layer.weight.requires_grad:
+                layer.to(self.dtype)  # autocast would round it on every pass
+        if activation_checkpointing:  # transformers' own needs training mode, and so dropout
+            block.forward = partial(checkpoint, block.forward, use_reentrant=False, preserve_rng_state=False)
+        if self.ranks.mesh:
+            precision = MixedPrecisionPolicy(self.dtype, torch.float32, cast_forward_inputs=False)
+            fully_shard(block, mesh=self.ranks.mesh, mp_policy=precision)
+
+    def _run(
+        self, tree: PrefixTree, nodes: Tensor, with_head: bool = True, arrange: Callable[..., Any] = by_branch
+    ) -> tuple[Tensor, Tensor]:
+        """What enters the output head at `nodes`, and the logits, which have no rows unless `with_head`."""
+        hidden: list[Tensor] = []
+
+        def intercept(_: nn.Module, inputs: tuple[Tensor]) -> Tensor:
+            everywhere = inputs[0].shape[1] != len(nodes)  # a few models ignore `logits_to_keep`
+            hidden.append(inputs[0][:, nodes] if everywhere else inputs[0])
+            return hidden[0] if with_head else hidden[0][:, :0]
+
+        inputs = {} if tree.is_chain else arrange(tree, nodes.device)
+        tokens = torch.tensor([tree.tokens], device=nodes.device)
+        with self.model.get_output_embeddings().register_forward_pre_hook(intercept):
+            logits = self.model(input_ids=tokens, **inputs, logits_to_keep=nodes, use_cache=False).logits
+        return hidden[0][0], logits[0]
+
+    @torch.no_grad()
+    def _knows_the_head(self) -> bool:
+        """Whether `logits_function` gives the model's own logits, also where they are large."""
+        head, tree = self.model.get_output_embeddings(), _tree([1, 2])
+        with head.register_forward_pre_hook(lambda _, inputs: inputs[0] * 30):
+            hidden, logits = self._run(tree, torch.arange(2, device=self.model.device))
+        return type(head) is nn.Linear and _close(logits_function(self.model, torch.float32)(hidden), logits)
 
     @torch.no_grad()
     def _longest_in_a_tree(self) -> float:
         config = self.model.config.get_text_config()
         kinds = set(getattr(config, "layer_types", None) or ())
-        if kinds - {"full_attention", "sliding_attention"} or not self.model.is_backend_compatible():
+        can_switch = self.model.is_backend_compatible() and config._attn_implementation == "sdpa"
+        if kinds - {"full_attention", "sliding_attention"} or not can_switch:
             return 0
-        # Whatever the config says, the model must be seen to honour a tree's mask and positions.
-        tree, chain = PrefixTree(), PrefixTree()
-        for sequence in ([1, 2, 3, 4], [1, 5, 6]):
-            tree.add(sequence)
-        chain.add([1, 5, 6])
-        alone, shared = (
-            self._logits(t, torch.tensor(t.paths[-1], device=self.device)) for t in (chain, tree)
-        )
-        if (alone - shared).abs().max() > 1e-4 * alone.abs().max():
+        # Whatever the config says, the model must be seen to honour a tree's attention and positions.
+        chain, tree = _tree([1, 5, 6]), _tree([1, 2, 3, 4], [1, 5, 6])
+        _, alone = self._run(chain, torch.tensor(chain.paths[-1], device=self.model.device))
+        self.model.set_attn_implementation(BY_BRANCH)
+        nodes = torch.tensor(tree.paths[-1], device=self.model.device)
+        if not all(_close(self._run(tree, nodes, arrange=each)[1], alone) for each in (by_branch, by_mask)):
+            self.model.set_attn_implementation("sdpa")
             return 0
         window = None if kinds == {"full_attention"} else getattr(config, "sliding_window", None)
         # Some rotary embeddings switch frequencies with the longest position of a pass.
@@ -125,32 +181,14 @@ class Policy:
         return min(window or math.inf, switch or math.inf)
 
 
-def keep_in_fp32(head: nn.Module) -> None:
-    """Rounded logits widen the gap between generator and trainer, and no later upcast undoes that."""
-
-    def forward(hidden: Tensor) -> Tensor:
-        with torch.autocast(hidden.device.type, enabled=False):
-            logits: Tensor = type(head).forward(head, hidden.float())
-        return logits
-
-    head.forward = forward
+def _tree(*sequences: list[int]) -> PrefixTree:
+    tree = PrefixTree()
+    for sequence in sequences:
+        tree.add(sequence)
+    return tree
 
 
-def _pick_device(name: str) -> torch.device:
-    if name == "auto":
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    try:
-        device = torch.device(name)
-    except RuntimeError:
-        device = None
-    if device is None or device.type not in ("cpu", "cuda"):
-        raise ConfigError(f"must be auto, cpu, cuda or cuda:N, not {name!r}", "device")
-    if device.type == "cuda" and (device.index or 0) >= torch.cuda.device_count():
-        raise ConfigError(f"PyTorch sees {torch.cuda.device_count()} CUDA devices, so no {name!r}", "device")
-    return device
-
-
-def _has_bf16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
-    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+def _close(found: Tensor, expected: Tensor) -> bool:
+    return found.shape == expected.shape and bool(
+        (found - expected).abs().max() <= 1e-4 * expected.abs().max()
+    )

@@ -4,13 +4,12 @@ import random
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from jinja2 import TemplateError
 
 from rewardline import DataError, Sample
-from rewardline._files import read_samples
+from rewardline._files import Reader
 from rewardline_trainer._config import DataConfig
 
 
@@ -23,24 +22,24 @@ class Prompt:
     """`<think>` where the chat template opens the reasoning, so that rewards see the whole turn."""
 
 
-def read_prompts(path: Path, tokenizer: Any, config: DataConfig) -> tuple[list[Prompt], int]:
+def read_prompts(reader: Reader, tokenizer: Any, config: DataConfig) -> tuple[list[Prompt], int]:
     """The file's prompts, and how many more were left out for their length."""
     prompts, too_long = [], 0
-    for row, sample in enumerate(read_samples(path, need="prompt"), 1):
-        if not sample.prompt:
-            raise DataError(f"{path}, row {row}: the prompt is empty")
+    for row in reader:
+        if not row.sample.prompt:
+            raise DataError(f"{row.where}: the prompt is empty")
         try:
-            prompt = _tokenize(sample, tokenizer, config)
+            prompt = _tokenize(row.sample, tokenizer, config)
         except (TemplateError, TypeError, ValueError) as error:
-            raise DataError(
-                f"{path}, row {row}: the chat template cannot render this prompt: {error}"
-            ) from None
+            raise DataError(f"{row.where}: the chat template cannot render this prompt: {error}") from None
         if config.max_prompt_tokens and len(prompt.token_ids) > config.max_prompt_tokens:
             too_long += 1
         else:
             prompts.append(prompt)
     if not prompts:
-        raise DataError(f"{path} has no rows" + (" within data.max_prompt_tokens" if too_long else ""))
+        raise DataError(
+            f"{reader.source} has no rows" + (" within data.max_prompt_tokens" if too_long else "")
+        )
     return prompts, too_long
 
 

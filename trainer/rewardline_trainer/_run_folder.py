@@ -5,34 +5,28 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-import torch
-
 from rewardline import ConfigError
 from rewardline._config import dump_yaml
 from rewardline._json import encode
+from rewardline_trainer._checkpoint import (
+    Checkpoint,
+    Position,
+    read_versioned,
+    save_adapter,
+    save_checkpoint,
+    save_model,
+)
 from rewardline_trainer._config import TrainConfig
 from rewardline_trainer._learner import Learner
+from rewardline_trainer._policy import Policy
+from rewardline_trainer._ranks import Ranks
 from rewardline_trainer._rollouts import Metrics, Rollout
 
 FORMAT_VERSION = 1
-
-
-@dataclass(frozen=True)
-class Checkpoint:
-    """A Hugging Face model folder, plus `learner.pt` and `state.json`."""
-
-    path: Path
-    step: int
-    prompts_seen: int
-    fingerprint: str
-
-    def restore(self, learner: Learner) -> None:
-        learner.load_state_dict(torch.load(self.path / "learner.pt", map_location="cpu", weights_only=True))
 
 
 class RunFolder:
@@ -51,15 +45,14 @@ class RunFolder:
             raise ConfigError(
                 f"{self.path} holds a run: continue it with --resume, or choose another", "output"
             )
-        _read_versioned(self.path / "run.json")
+        read_versioned(self.path / "run.json", FORMAT_VERSION)
         if not (saved := self._checkpoints()):
             if (self.path / "final").exists():
                 raise ConfigError(
                     f"{self.path} holds a finished run, and no checkpoint to continue", "output"
                 )
             return None
-        state = _read_versioned(saved[-1] / "state.json")
-        return Checkpoint(saved[-1], state["step"], state["prompts_seen"], state["fingerprint"])
+        return Checkpoint.read(saved[-1])
 
     def begin(self, config: TrainConfig, fingerprint: str, step: int) -> None:
         """Record the run, and drop what an earlier attempt logged after `step`."""
@@ -93,22 +86,23 @@ class RunFolder:
             self.path / "rollouts" / f"{kind}-{step:06}.jsonl", b"".join(encode(row) + b"\n" for row in rows)
         )
 
-    def save_checkpoint(self, learner: Learner, tokenizer: Any, state: dict[str, Any], keep: int) -> Path:
-        path = self.path / "checkpoints" / f"step-{state['step']:06}"
-        if not path.exists():
-            with _whole_folder(path) as draft:
-                learner.policy.model.save_pretrained(draft)
-                tokenizer.save_pretrained(draft)
-                torch.save(learner.state_dict(), draft / "learner.pt")
-                (draft / "state.json").write_bytes(encode({"format_version": FORMAT_VERSION, **state}))
-        for old in self._checkpoints()[:-keep]:
-            shutil.rmtree(old)
+    def save_checkpoint(self, learner: Learner, tokenizer: Any, position: Position, keep: int) -> Path:
+        """Every rank calls this."""
+        path, ranks = self.path / "checkpoints" / f"step-{position.step:06}", learner.policy.ranks
+        if not ranks.first(path.exists):
+            with _whole_folder(path, ranks) as draft:
+                save_checkpoint(draft, learner, tokenizer, position)
+        if ranks.rank == 0:
+            for old in self._checkpoints()[:-keep]:
+                shutil.rmtree(old)
         return path
 
-    def save_final(self, model: Any, tokenizer: Any) -> None:
-        with _whole_folder(self.path / "final") as draft:
-            model.save_pretrained(draft)
-            tokenizer.save_pretrained(draft)
+    def save_final(self, policy: Policy, tokenizer: Any) -> None:
+        """Every rank calls this."""
+        with _whole_folder(self.path / "final", policy.ranks) as draft:
+            save_model(draft, policy, tokenizer)
+            if policy.adapter:
+                save_adapter(draft / "adapter", policy, tokenizer)
 
     def _checkpoints(self) -> list[Path]:
         saved = (path for path in (self.path / "checkpoints").glob("step-*") if path.name[5:].isdecimal())
@@ -123,17 +117,6 @@ def _precedes(line: bytes, step: int) -> bool:
     return bool(metrics["step"] < step or (metrics["step"] == step and "eval/reward" not in metrics))
 
 
-def _read_versioned(path: Path) -> dict[str, Any]:
-    try:
-        content: dict[str, Any] = json.loads(path.read_bytes())
-        found = content["format_version"]
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise ConfigError(f"cannot be read: {error}", file=str(path)) from None
-    if found != FORMAT_VERSION:
-        raise ConfigError(f"has format version {found}; upgrade Rewardline to open it", file=str(path))
-    return content
-
-
 def _write(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{path.name}.draft")
     draft.write_bytes(content)
@@ -141,15 +124,22 @@ def _write(path: Path, content: bytes) -> None:
 
 
 @contextmanager
-def _whole_folder(path: Path) -> Iterator[Path]:
+def _whole_folder(path: Path, ranks: Ranks) -> Iterator[Path]:
     """Fill a folder that takes its name only once it is complete and on disk."""
     draft = path.with_name(".draft")
-    shutil.rmtree(draft, ignore_errors=True)
-    draft.mkdir(parents=True)
+
+    def begin() -> None:
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+
+    def finish() -> None:
+        for file in draft.rglob("*"):
+            descriptor = os.open(file, os.O_RDONLY)
+            os.fsync(descriptor)
+            os.close(descriptor)
+        shutil.rmtree(path, ignore_errors=True)
+        draft.rename(path)
+
+    ranks.first(begin)
     yield draft
-    for file in draft.iterdir():
-        descriptor = os.open(file, os.O_RDONLY)
-        os.fsync(descriptor)
-        os.close(descriptor)
-    shutil.rmtree(path, ignore_errors=True)
-    draft.rename(path)
+    ranks.first(finish)

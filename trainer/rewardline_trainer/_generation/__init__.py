@@ -1,6 +1,6 @@
 """Generators: token ids in, token ids and their log-probabilities out."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, Protocol
 
@@ -23,9 +23,19 @@ class Completion:
     finish_reason: Literal["stop", "length"]
 
 
+Groups = Iterator[tuple[int, list[Completion]]]
+"""As each group finishes: the index of its prompt, and its completions."""
+
+
 class Generator(Protocol):
-    def generate(self, prompts: Sequence[list[int]], sampling: Sampling) -> list[Completion]:
-        """`sampling.n` completions of the first prompt, then of the second, and so on."""
+    is_remote: bool
+    """It has devices of its own, so it can work while the trainer does."""
+
+    def generate(self, prompts: Sequence[list[int]], sampling: Sampling, share: range) -> Groups:
+        """Groups for the prompts in `share`. Their random numbers do not depend on how prompts are shared out."""
+
+    def rest(self) -> None:
+        """Leave the device's memory to the trainer until `update_weights`."""
 
     def update_weights(self) -> None:
-        """Sample from the policy's present weights from now on."""
+        """Sample from the policy's present weights from now on. Every rank calls this."""

@@ -12,7 +12,7 @@ from torch import Tensor
 from transformers import DynamicCache
 
 from rewardline._prefix_tree import PrefixTree
-from rewardline_trainer._packing import ancestors, attention_bias
+from rewardline_trainer._attention import ancestors, attention_bias
 
 
 class TreeDecoder:

@@ -1,40 +1,59 @@
 """Sampling with the transformers model itself."""
 
 import copy
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from rewardline_trainer._generation import Completion, Sampling
+from rewardline_trainer._generation import Completion, Groups, Sampling
 from rewardline_trainer._generation.decoders import BatchDecoder, TreeDecoder
+from rewardline_trainer._head import keep_in_fp32
 from rewardline_trainer._policy import Policy
 
 
 class TransformersGenerator:
+    is_remote = False
+
     def __init__(self, policy: Policy, batch_size: int | None = None) -> None:
         self._policy = policy
         self._batch_size = batch_size or (32 if policy.device.type == "cpu" else 256)
-        self._model, self._copied = _sampling_copy(policy)
+        self._model, self._places = _without_weights(policy)
 
-    @torch.no_grad()
+    def rest(self) -> None:
+        for places in self._places.values():
+            for module, attribute in places:
+                setattr(module, attribute, None)
+
     def update_weights(self) -> None:
-        for ours, theirs in self._copied:
-            ours.copy_(theirs)
+        """A weight that needs no rounding, merging or gathering is shared with the policy."""
+        head = self._model.get_output_embeddings()
+        for name, weight in self._policy.weights():
+            for module, attribute in self._places[name]:
+                dtype = torch.float32 if module is head else self._policy.dtype
+                setattr(module, attribute, nn.Parameter(weight.to(dtype), requires_grad=False))
 
     @torch.inference_mode()
-    def generate(self, prompts: Sequence[list[int]], sampling: Sampling) -> list[Completion]:
-        random = torch.Generator().manual_seed(sampling.seed)
-        draws = torch.rand(len(prompts) * sampling.n, sampling.max_tokens, generator=random)
-        rows = [prompt for prompt in prompts for _ in range(sampling.n)]
-        completions = []
+    def generate(self, prompts: Sequence[list[int]], sampling: Sampling, share: range) -> Groups:
+        n, random = sampling.n, torch.Generator().manual_seed(sampling.seed)
+        draws = torch.rand(len(prompts) * n, sampling.max_tokens, generator=random)
+        rows = [row for index in share for row in range(index * n, (index + 1) * n)]
+        finished: dict[int, dict[int, Completion]] = defaultdict(dict)
         for start in range(0, len(rows), self._batch_size):
-            batch = slice(start, start + self._batch_size)
-            completions += self._sample(rows[batch], draws[batch].to(self._policy.device), sampling)
-        return completions
+            batch = rows[start : start + self._batch_size]
+            ours = draws[batch].to(self._policy.device)
+            for at, completion in self._sample([prompts[row // n] for row in batch], ours, sampling):
+                index, member = divmod(batch[at], n)
+                finished[index][member] = completion
+                if len(finished[index]) == n:
+                    yield index, [each for _, each in sorted(finished.pop(index).items())]
 
-    def _sample(self, rows: Sequence[list[int]], draws: Tensor, sampling: Sampling) -> list[Completion]:
+    def _sample(
+        self, rows: Sequence[list[int]], draws: Tensor, sampling: Sampling
+    ) -> Iterator[tuple[int, Completion]]:
+        """Each row's completion, as it finishes."""
         prompts = [list(prompt) for prompt in dict.fromkeys(map(tuple, rows))]
         decoder = self._decoder(prompts, len(rows), sampling.max_tokens)
         logits = decoder.start(prompts)
@@ -52,12 +71,14 @@ class TransformersGenerator:
                 if token in sampling.stop_ids:
                     completions[row].finish_reason = "stop"
                     del active[row]
+                    yield row, completions[row]
                 else:
                     active[row] = branches.setdefault((parent, token), len(branches))
             if not active or step + 1 == sampling.max_tokens:
                 break
             logits = decoder.extend(*torch.tensor(list(branches), device=logits.device).T)
-        return completions
+        for row in active:
+            yield row, completions[row]
 
     def _decoder(self, prompts: list[list[int]], rows: int, max_tokens: int) -> TreeDecoder | BatchDecoder:
         sharing = self._policy.sharing
@@ -79,25 +100,30 @@ def _draw(
     return tokens.tolist(), logprobs[branches, tokens].tolist()
 
 
-def _sampling_copy(policy: Policy) -> tuple[Any, list[tuple[Tensor, Tensor]]]:
-    """The model in the compute dtype, with its fp32 head, and the pairs of weights that an update copies.
+def _without_weights(policy: Policy) -> tuple[Any, dict[str, list[tuple[nn.Module, str]]]]:
+    """The model with no adapter, sharding or weights, and the places in it of each of the policy's weights."""
+    with torch.device("meta"):
+        model = type(policy.model)(copy.deepcopy(policy.model.config)).eval()
+    for name, buffer in policy.model.named_buffers(remove_duplicate=False):
+        owner, _, attribute = name.rpartition(".")
+        setattr(model.get_submodule(owner), attribute, buffer)
 
-    In fp32 the copy shares every weight with the policy.
-    """
-    head = policy.model.get_output_embeddings()
-    ours = {
-        id(weight): nn.Parameter(weight.detach().to(policy.dtype), False)
-        for weight in policy.model.parameters()
-    }
-    model = copy.deepcopy(policy.model, {**ours, id(head): head})
-    if policy.device.type == "cpu" and policy.dtype == torch.float32:
-        model.set_output_embeddings(copy.copy(head))
-        del model.get_output_embeddings().forward
+    given = policy.plain_parameters()
+    first_names = {id(weight): name for name, weight in model.named_parameters()}
+    places = defaultdict(list)
+    for name, weight in model.named_parameters(remove_duplicate=False):
+        owner, _, attribute = name.rpartition(".")
+        places[name if name in given else first_names[id(weight)]].append(
+            (model.get_submodule(owner), attribute)
+        )
+
+    if policy.dtype != torch.float32:
+        keep_in_fp32(model.get_output_embeddings())
+    elif policy.device.type == "cpu":
         for module in model.modules():
             if type(module) is nn.Linear:
                 module.__class__ = _FewRowsLinear
-    pairs = [(ours[id(weight)], weight) for weight in policy.model.parameters()]
-    return model, [(a, b) for a, b in pairs if a.data_ptr() != b.data_ptr()]
+    return model, places
 
 
 class _FewRowsLinear(nn.Linear):

@@ -3,14 +3,20 @@
 import logging
 import os
 from collections.abc import Sequence
+from typing import Any
+
+import torch
 
 from rewardline._errors import RewardlineError
 from rewardline_trainer._config import GeneratorConfig
-from rewardline_trainer._generation import Completion, Sampling
+from rewardline_trainer._generation import Completion, Groups, Sampling
+from rewardline_trainer._generation.vllm_settings import REQUIRED, finish_reason, sampling_parameters
 from rewardline_trainer._policy import Policy
 
 
 class VllmGenerator:
+    is_remote = False
+
     def __init__(self, policy: Policy, model: str, max_length: int, config: GeneratorConfig) -> None:
         os.environ["VLLM_ENABLE_V1_MULTIPROCESSING"] = "0"  # weights are handed over as tensors
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
@@ -25,51 +31,53 @@ class VllmGenerator:
         reload_log = logging.getLogger("vllm.model_executor.model_loader.reload.layerwise")
         reload_log.addFilter(lambda record: not record.getMessage().startswith(empty))
         on_cpu = policy.device.type == "cpu"
-        arguments = {
+        arguments = REQUIRED | {
             "model": model,
             "dtype": policy.dtype,
             "max_model_len": max_length,
             "enforce_eager": on_cpu,
+            "enable_sleep_mode": not on_cpu,
             "gpu_memory_utilization": config.gpu_memory_utilization,
             "skip_tokenizer_init": True,
-            "logprobs_mode": "processed_logprobs",  # the default ignores temperature
-            "generation_config": "vllm",  # or the model's own top-k and penalties apply
-            "hf_overrides": {"head_dtype": "float32"},
         }
-        self._policy = policy
-        self._engine = LLM(**arguments | config.engine_args)
-        self.update_weights()  # the policy may come from a checkpoint
+        arguments |= config.engine_args
+        self._policy, self._sleeps, self._asleep = policy, arguments["enable_sleep_mode"], False
+        self._llm = LLM(**arguments)
+
+    def rest(self) -> None:
+        if self._sleeps:
+            self._llm.sleep(level=2)  # drops the weights too: new ones come with the waking
+            self._asleep = True
 
     def update_weights(self) -> None:
-        weights = ((name, weight.detach()) for name, weight in self._policy.model.named_parameters())
-        self._engine.collective_rpc("reload_weights", kwargs={"weights_iterator": weights})
-        if not self._engine.reset_prefix_cache():
+        if self._asleep:
+            torch.cuda.empty_cache()  # vLLM has its own allocator, and cannot use what PyTorch's holds
+            self._llm.wake_up(tags=["weights"])
+        self._llm.collective_rpc("reload_weights", kwargs={"weights_iterator": self._policy.weights()})
+        if self._asleep:
+            torch.cuda.empty_cache()
+            self._llm.wake_up()
+            self._asleep = False
+        if not self._llm.reset_prefix_cache():
             raise RewardlineError("vLLM kept its prefix cache, which was computed with the old weights")
 
-    def generate(self, prompts: Sequence[list[int]], sampling: Sampling) -> list[Completion]:
-        from vllm import SamplingParams
+    def generate(self, prompts: Sequence[list[int]], sampling: Sampling, share: range) -> Groups:
+        from vllm.sampling_params import RequestOutputKind, SamplingParams
 
-        params = [
-            SamplingParams(
-                n=sampling.n,
-                max_tokens=sampling.max_tokens,
-                temperature=sampling.temperature,
-                stop_token_ids=sorted(sampling.stop_ids),
-                seed=sampling.seed + index * sampling.n,  # a prompt's completions take consecutive seeds
-                logprobs=0,
+        engine = self._llm.llm_engine  # `LLM.generate` returns nothing until all is done
+        for index in share:
+            parameters = SamplingParams(
+                **sampling_parameters(sampling, index),
                 detokenize=False,
+                output_kind=RequestOutputKind.FINAL_ONLY,
             )
-            for index in range(len(prompts))
-        ]
-        requests = self._engine.generate(
-            [{"prompt_token_ids": ids} for ids in prompts], params, use_tqdm=False
-        )
-        completions = []
-        for output in (output for request in requests for output in request.outputs):
-            if output.finish_reason not in ("stop", "length"):
-                raise RewardlineError(f"vLLM gave up on a completion: {output.finish_reason}")
-            logprobs = [
-                step[token].logprob for step, token in zip(output.logprobs, output.token_ids, strict=True)
-            ]
-            completions.append(Completion(list(output.token_ids), logprobs, output.finish_reason))
-        return completions
+            engine.add_request(str(index), {"type": "token", "prompt_token_ids": prompts[index]}, parameters)
+        while engine.has_unfinished_requests():
+            for request in engine.step():
+                if request.finished:
+                    yield int(request.request_id), list(map(_completion, request.outputs))
+
+
+def _completion(output: Any) -> Completion:
+    logprobs = [step[token].logprob for step, token in zip(output.logprobs, output.token_ids, strict=True)]
+    return Completion(list(output.token_ids), logprobs, finish_reason(output.finish_reason))

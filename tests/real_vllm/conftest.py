@@ -1,0 +1,33 @@
+import json
+
+import pytest
+
+from rewardline_trainer._launch import launch
+from tests.real_vllm.servers import MODEL
+from tests.trainer import tiny
+
+
+@pytest.fixture
+def config(service, tmp_path):
+    # The one prompt is longer than a cache block, so a stale prefix cache would show in the gap.
+    question = "Tom has 3 apples. " * 30 + "How many apples does Tom have?"
+    (tmp_path / "rows.jsonl").write_text(json.dumps({"question": question, "answer": "He has 3.\n#### 3"}))
+    return tiny.write_run(
+        tmp_path,
+        MODEL,
+        data={"train": str(tmp_path / "rows.jsonl")},
+        reward={"url": service.url, "rewards": ["math", "length_penalty"]},
+        generator="vllm",
+        checkpoint={"every": 0},
+        steps=3,
+        prompts_per_step=2,
+        group_size=4,
+        max_new_tokens=8,
+        temperature=0.7,
+        learning_rate=3e-6,
+    )
+
+
+@pytest.fixture
+def train(config):
+    return lambda *overrides, resume=False: launch(config, overrides, resume, False)

@@ -1,0 +1,48 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.harness import run
+from tests.trainer import tiny
+
+pytestmark = [pytest.mark.vllm, pytest.mark.timeout(900)]
+
+# On a CPU vLLM refuses `enable_sleep_mode`. Its scheduler still sleeps and wakes, though no memory is freed.
+SLEEPING = """
+from rewardline._cli import main
+from rewardline_trainer._generation.with_vllm import VllmGenerator as Generator
+
+rest = Generator.rest
+
+def sleep(self):
+    self._sleeps = True
+    rest(self)
+    assert self._llm.llm_engine.is_sleeping()
+
+Generator.rest = sleep
+main()
+"""
+
+
+def test_vllm_follows_the_weights_through_sleep_and_a_resume(config, tmp_path):
+    command = [sys.executable, "-c", SLEEPING, "train", config, "checkpoint.every=9"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    done = run("train", config, "steps=4", "--resume")
+    assert done.returncode == 0, done.stderr
+
+    gaps = [line["logprob_gap"] for line in tiny.read_metrics(tmp_path / "run")]
+    assert len(gaps) == 4
+    assert max(gaps) < 1e-3
+    rollouts = (tmp_path / "run/rollouts/train-000001.jsonl").read_text().splitlines()
+    assert len({json.loads(line)["completion"] for line in rollouts}) > 5  # the two groups share no seed
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("lora", ["null", "{}"])
+def test_vllm_sleeps_on_a_gpu(config, tmp_path, lora):
+    done = run("train", config, "device=cuda", "dtype=bfloat16", f"lora={lora}", "learning_rate=1e-5")
+    assert done.returncode == 0, done.stderr
+    assert max(line["logprob_gap"] for line in tiny.read_metrics(tmp_path / "run")) < 0.1

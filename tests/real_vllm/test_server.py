@@ -1,0 +1,197 @@
+"""Training against a real `vllm serve`, started by `rewardline vllm`."""
+
+import json
+import os
+import signal
+import threading
+from contextlib import contextmanager
+
+import httpx
+import pytest
+import torch
+from anyio.from_thread import start_blocking_portal
+
+from rewardline import ConfigError, RewardlineError
+from rewardline._config import load_config
+from rewardline_trainer._config import GeneratorConfig, TrainConfig
+from rewardline_trainer._generation.vllm_command import server_command
+from rewardline_trainer._generation.vllm_server import VllmServer
+from rewardline_trainer._generation.vllm_weights import NativeTransfer
+from rewardline_trainer._generation.with_vllm_server import VllmServerGenerator
+from rewardline_trainer._policy import Policy
+from tests.harness import COMMAND, run, wait_until
+from tests.real_vllm.servers import MODEL, free_url, running
+from tests.trainer import tiny
+from tests.trainer.test_ranks import torchrun
+
+pytestmark = [pytest.mark.vllm, pytest.mark.timeout(900)]
+
+
+@contextmanager
+def rewardline_vllm(config, *overrides, **popen):
+    url = free_url()
+    command = [*COMMAND, "vllm", config, f"generator.url={url}", *overrides, "--max-model-len", "512"]
+    with running(command, url, **popen) as process:
+        process.url = url
+        yield process
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    with rewardline_vllm(tiny.write_run(tmp_path_factory.mktemp("vllm"), MODEL)) as process:
+        yield process
+
+
+def gaps(tmp_path):
+    return [line["logprob_gap"] for line in tiny.read_metrics(tmp_path / "run")]
+
+
+@pytest.mark.parametrize("settings", [[], ["lora.rank=4", "learning_rate=1e-4"]], ids=["full", "lora"])
+def test_the_server_follows_the_weights(train, server, tmp_path, settings):
+    train(f"generator.url={server.url}", *settings, "steps=4")
+    assert len(gaps(tmp_path)) == 4
+    assert max(gaps(tmp_path)) < 1e-3
+    assert not list((tmp_path / "run").glob("weights-*"))
+
+
+def test_a_stale_prefix_cache_would_show(train, server, monkeypatch):
+    reset = VllmServerGenerator._reset_prefix_cache
+
+    def only_once(self):
+        reset(self)
+        self._reset_prefix_cache = lambda: None
+
+    monkeypatch.setattr(VllmServerGenerator, "_reset_prefix_cache", only_once)
+    with pytest.raises(RewardlineError, match=r"after step 2: .*not on the latest weights"):
+        train(f"generator.url={server.url}", "max_logprob_gap=1e-3")
+
+
+def test_two_ranks_share_the_server(config, server, tmp_path):
+    torchrun(
+        "rewardline",
+        "train",
+        config,
+        f"generator.url={server.url}",
+        "steps=2",
+        "lora={}",
+        "learning_rate=1e-4",
+    )
+    assert len(gaps(tmp_path)) == 2
+    assert max(gaps(tmp_path)) < 1e-3
+
+
+def test_every_wrong_flag_is_named(train, server, tmp_path):
+    model = tiny.save(tmp_path / "tiny")
+    wrong = ["dtype=bfloat16", "generator.weights=nccl", "max_new_tokens=400"]
+    with pytest.raises(ConfigError) as error:
+        train(f"generator.url={server.url}", *wrong)
+    assert all(
+        flag in str(error.value) for flag in ("--dtype=bfloat16", "--max-model-len=6", '"backend": "nccl"')
+    )
+    with pytest.raises(ConfigError, match=r"vocab_size is 12 \(it has 49152\)"):
+        train(f"generator.url={server.url}", f"model={model}")
+    with pytest.raises(ConfigError, match="is not answering"):
+        train(f"generator.url={free_url()}", "generator.startup_seconds=1")
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("backend", ["nccl", "ipc"])
+def test_native_transfer_fits_the_installed_vllm(server, backend, monkeypatch):
+    """vLLM's real sender, up to the CUDA calls. Its requests are read by its real receiver's types."""
+    from vllm.distributed.weight_transfer import ipc_engine, nccl_engine
+
+    sent, requests = {}, []
+    monkeypatch.setattr(nccl_engine, "open_trainer_endpoint", lambda _: object())
+    monkeypatch.setattr(
+        nccl_engine, "packed_nccl_broadcast_producer", lambda iterator, **_: sent.update(iterator)
+    )
+    monkeypatch.setattr(ipc_engine, "reduce_tensor", lambda weight: (None, (weight.shape,)))
+    monkeypatch.setattr(torch.accelerator, "current_device_index", lambda: 0)
+    monkeypatch.setattr(
+        torch.cuda, "get_device_properties", lambda _: type("Properties", (), {"uuid": "gpu"})
+    )
+    monkeypatch.setattr(ipc_engine.IPCTrainerWeightTransferEngine, "_post_send_sync", lambda _: None)
+    monkeypatch.setenv("VLLM_ALLOW_INSECURE_SERIALIZATION", "1")
+    policy = Policy(tiny.build(), torch.bfloat16)
+    with start_blocking_portal() as portal:
+        remote = VllmServer(GeneratorConfig(url=server.url), portal)
+        call = remote.call
+        remote.call = lambda path, body=None, method="POST": (
+            call(path, body, method)
+            if method == "GET"
+            else requests.append((path, json.loads(json.dumps(body))))
+        )
+        transfer = NativeTransfer(policy, remote, backend)
+        for _ in range(2):
+            transfer(policy.weights())
+
+    update = ["/start_weight_update", "/update_weights", "/finish_weight_update"]
+    assert [path for path, _ in requests] == ["/init_weight_transfer_engine", *update, *update]
+    routes = httpx.get(f"{server.url}/openapi.json", trust_env=False).json()["paths"]
+    assert all("post" in routes[path] for path, _ in requests)
+    receiver = (
+        nccl_engine.NCCLWeightTransferEngine if backend == "nccl" else ipc_engine.IPCWeightTransferEngine
+    )
+    opening = receiver.init_info_cls(**requests[0][1]["init_info"])
+    listing = receiver.update_info_cls(**requests[-2][1]["update_info"])
+    assert listing.names == [name for name, _ in policy.model.named_parameters()]
+    assert listing.dtype_names[0] == "bfloat16"
+    if backend == "nccl":
+        assert (opening.master_address, opening.world_size, list(sent)) == ("127.0.0.1", 2, listing.names)
+
+
+@pytest.mark.parametrize("name", ["dapo_math", "code"])
+def test_vllm_accepts_the_command_for_gpus(name):
+    from vllm.entrypoints.cli.serve import make_arg_parser
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    _, (_, *arguments) = server_command(
+        load_config(TrainConfig, f"examples/{name}.yaml", ["generator.weights=nccl"])
+    )
+    parsed = make_arg_parser(FlexibleArgumentParser()).parse_args(arguments)
+    assert (parsed.weight_transfer_config.backend, parsed.data_parallel_size, parsed.host) == (
+        "nccl",
+        4,
+        "127.0.0.1",
+    )
+
+
+@pytest.mark.parametrize(
+    ("transport", "gpu"),
+    [
+        pytest.param("nccl", "1", marks=pytest.mark.gpu(count=2)),
+        pytest.param("ipc", "0", marks=pytest.mark.gpu),
+    ],
+)
+def test_native_transfer_on_gpus(config, tmp_path, transport, gpu):
+    settings = ["device=cuda", "dtype=bfloat16", f"generator.weights={transport}", "learning_rate=1e-5"]
+    with rewardline_vllm(config, *settings, env=os.environ | {"CUDA_VISIBLE_DEVICES": gpu}) as server:
+        done = run("train", config, f"generator.url={server.url}", *settings)
+    assert done.returncode == 0, done.stderr
+    assert max(gaps(tmp_path)) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("sent", "cause"),
+    [(signal.SIGSTOP, "gave no answer"), (signal.SIGKILL, "is not answering")],
+    ids=["frozen", "killed"],
+)
+def test_losing_the_server_saves_and_stops(train, server, tmp_path, sent, cause):
+    """Last, because it ends the server. With overlap, so that a batch is on its way."""
+    metrics = tmp_path / "run/metrics.jsonl"
+
+    def strike():
+        wait_until(lambda: metrics.exists() and metrics.read_text(), 400)
+        os.killpg(server.pid, sent)
+
+    threading.Thread(target=strike, daemon=True).start()
+    settings = ["overlap=true", "steps=99", "lora={}", "prompts_per_step=1", "max_new_tokens=4"]
+    try:
+        with pytest.raises(
+            RewardlineError, match=rf"vLLM at {server.url} {cause}(?s:.*)continue with --resume"
+        ):
+            train(f"generator.url={server.url}", "generator.timeout=20", *settings)
+    finally:
+        os.killpg(server.pid, signal.SIGCONT)
+    (state,) = (tmp_path / "run/checkpoints").glob("*/state.json")
+    assert json.loads(state.read_text())["step"] == tiny.read_metrics(tmp_path / "run")[-1]["step"]

@@ -1,0 +1,67 @@
+"""Choose the generator, and check it before the model is loaded."""
+
+import secrets
+from collections.abc import Callable
+from importlib.util import find_spec
+from typing import Any
+
+import torch
+from anyio.from_thread import BlockingPortal
+
+from rewardline import ConfigError
+from rewardline._extras import require
+from rewardline_trainer._config import TrainConfig
+from rewardline_trainer._generation import Generator
+from rewardline_trainer._generation.vllm_server import VllmServer
+from rewardline_trainer._generation.vllm_weights import NativeTransfer, ThroughFolder
+from rewardline_trainer._generation.with_transformers import TransformersGenerator
+from rewardline_trainer._generation.with_vllm import VllmGenerator
+from rewardline_trainer._generation.with_vllm_server import VllmServerGenerator
+from rewardline_trainer._policy import Policy
+from rewardline_trainer._ranks import Ranks
+
+
+def choose_generator(
+    config: TrainConfig,
+    model_config: Any,
+    dtype: torch.dtype,
+    max_length: int,
+    ranks: Ranks,
+    portal: BlockingPortal,
+    announce: Callable[[str], None],
+) -> Callable[[Policy], Generator]:
+    """What builds the generator, once there is a policy."""
+    settings, on_gpu = config.generator, ranks.device.type == "cuda"
+    if settings.url:
+        server = VllmServer(settings, portal)
+        ranks.gather(lambda: server.wait_until_up(announce))
+        way = ranks.first(
+            lambda: server.check(model_config, str(dtype).removeprefix("torch."), max_length, on_gpu)
+        )
+        announce(f"Generating on vLLM at {server.url}, with weights sent by {way}")
+        return _on_server(config, server, way, ranks)
+
+    if settings.type == "vllm" or (
+        settings.type == "auto" and on_gpu and ranks.size == 1 and find_spec("vllm")
+    ):
+        if ranks.size > 1:
+            raise ConfigError("under torchrun vLLM runs as a server: see `rewardline vllm`", "generator.url")
+        return lambda policy: VllmGenerator(policy, config.model, max_length, settings)
+    if settings.type == "auto" and on_gpu:
+        faster = "rewardline[vllm]" if ranks.size == 1 else "a vLLM server at generator.url"
+        announce(f"Generating with transformers; {faster} is much faster on a GPU")
+    return lambda policy: TransformersGenerator(policy, settings.batch_size)
+
+
+def _on_server(
+    config: TrainConfig, server: VllmServer, way: str, ranks: Ranks
+) -> Callable[[Policy], Generator]:
+    if way == "folder":
+        folder = (config.generator.folder or config.output).absolute() / f"weights-{secrets.token_hex(4)}"
+        return lambda policy: VllmServerGenerator(policy, server, ThroughFolder(policy, server, folder))
+    if ranks.device.type != "cuda":
+        raise ConfigError(f"{way} needs the trainer on a GPU; use folder", "generator.weights")
+    if way == "ipc" and ranks.size > 1:
+        raise ConfigError("ipc is for one process on the server's own GPU; use nccl", "generator.weights")
+    require("vllm")
+    return lambda policy: VllmServerGenerator(policy, server, NativeTransfer(policy, server, way))

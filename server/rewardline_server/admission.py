@@ -33,6 +33,5 @@ class Room:
         if left := self._held.pop(key, 0) - amount:
             self._held[key] = left
 
-    @property
-    def held(self) -> int:
-        return sum(self._held.values())
+    def held(self, key: Hashable = None) -> int:
+        return self._held.get(key, 0)

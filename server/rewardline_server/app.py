@@ -1,16 +1,14 @@
 """The routes. They translate between HTTP and the service, and decide nothing."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
-from fastapi.routing import APIRoute
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
-from starlette.types import Receive, Scope, Send
 
 from rewardline import FingerprintMismatch, RequestError, ScoreResponse, _json
 from rewardline._schema import RewardList, ScoreRequest
@@ -19,7 +17,7 @@ from rewardline_server import http_errors, openapi, page
 from rewardline_server.config import ServiceConfig
 from rewardline_server.exchange import Exchange
 from rewardline_server.frameworks import Frameworks, OpenRLHFResponse, Options
-from rewardline_server.front import Front
+from rewardline_server.front import DirectRoute, Front
 from rewardline_server.logs import RequestLog
 from rewardline_server.pacing import paced
 from rewardline_server.service import Service
@@ -51,10 +49,8 @@ def create_app(config: ServiceConfig, folder: Path, api_key: str | None) -> Fast
     app.state.service = service
     _add_scoring_routes(app, service)
     _add_reading_routes(app, service)
-    app.router.routes.sort(key=lambda route: not isinstance(route, _PlainRoute))  # they are tried in order
     openapi.add_request_schemas(app)
-    paths = [getattr(route, "path", "") for route in app.routes]
-    app.add_middleware(Front, api_key, paths, service.metrics, RequestLog(config.log.per_second))
+    app.add_middleware(Front, api_key, app.routes, service.metrics, RequestLog(config.log.per_second))
     return app
 
 
@@ -68,7 +64,7 @@ def _add_scoring_routes(app: FastAPI, service: Service) -> None:
             methods=["POST"],
             response_model=answer,
             openapi_extra=described,
-            route_class_override=_PlainRoute,
+            route_class_override=DirectRoute,
         )
 
     def exchange(request: Request) -> Exchange:
@@ -139,19 +135,4 @@ def _add_reading_routes(app: FastAPI, service: Service) -> None:
 
 def _read_url(request: Request) -> tuple[str, Options]:
     given = request["query_string"] and dict(request.query_params)
-    return request.path_params["reward"], validate(Options, given, "parameter") if given else NO_OPTIONS
-
-
-class _PlainRoute(APIRoute):
-    """From a request straight to JSON bytes. FastAPI's dependency handling costs as much as scoring a sample."""
-
-    def __init__(self, path: str, endpoint: Callable[[Request], Awaitable[bytes]], **options: Any) -> None:
-        super().__init__(path, endpoint, **options)
-
-        async def answer(scope: Scope, receive: Receive, send: Send) -> None:
-            body = await endpoint(Request(scope, receive))
-            headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-            await send({"type": "http.response.start", "status": 200, "headers": headers})
-            await send({"type": "http.response.body", "body": body})
-
-        self.app = answer
+    return request["path"].rpartition("/")[2], validate(Options, given, "parameter") if given else NO_OPTIONS

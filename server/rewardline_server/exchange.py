@@ -21,6 +21,7 @@ LARGE_BODY = 1 << 20
 INFLATE_STEP = 1 << 20
 TICK = 0.25
 """Seconds. Most requests are answered sooner, and save the cost of a task that watches the connection."""
+CROWD_BYTES = 200 * REQUEST_BYTES
 STALL_SECONDS = 60.0
 """A sender's machine can vanish without closing its connections."""
 
@@ -39,7 +40,11 @@ class Exchange:
         task = asyncio.current_task()
         assert task is not None
         self._task = task
-        self._watcher: asyncio.TimerHandle | asyncio.Task[None] = task.get_loop().call_later(TICK, self._tick)
+        # In a crowd even quick requests take long, and watching them all would slow it further.
+        delay = TICK * min(1 + self._bodies.held() / CROWD_BYTES, 8)
+        self._watcher: asyncio.TimerHandle | asyncio.Task[None] = task.get_loop().call_later(
+            delay, self._tick
+        )
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:

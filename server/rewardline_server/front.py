@@ -4,9 +4,11 @@ import itertools
 import re
 import secrets
 import time
-from collections.abc import Iterable
+from collections.abc import Sequence
 
-from starlette.requests import ClientDisconnect
+from fastapi.routing import APIRoute
+from starlette.requests import ClientDisconnect, Request
+from starlette.routing import BaseRoute, Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rewardline_server import access
@@ -19,14 +21,26 @@ POLLED_ROUTES = (*OPEN_ROUTES, "/metrics")
 _USABLE_ID = re.compile(rb"[\w.:/+=-]{1,128}")
 
 
+class DirectRoute(APIRoute):
+    """A POST, from its request straight to JSON bytes. FastAPI describes it, and `Front` calls it.
+
+    FastAPI's own routing and dependency handling cost about as much as scoring a sample.
+    """
+
+
 class Front:
     """Routes find the request's `Notes` in `scope["notes"]`."""
 
     def __init__(
-        self, app: ASGIApp, key: str | None, paths: Iterable[str], metrics: Metrics, requests: RequestLog
+        self,
+        app: ASGIApp,
+        key: str | None,
+        routes: Sequence[BaseRoute],
+        metrics: Metrics,
+        requests: RequestLog,
     ) -> None:
         self._app, self._key, self._metrics, self._requests = app, key, metrics, requests
-        self._routes = {path.partition("{")[0] for path in paths}
+        self._routes = {route.path: route for route in routes if isinstance(route, Route)}
         self._ids = map(f"{secrets.token_hex(4)}-%x".encode().__mod__, itertools.count(1))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -48,7 +62,13 @@ class Front:
         try:
             if route not in OPEN_ROUTES:
                 access.check(scope, headers, self._key)
-            await self._app(scope, receive, send_with_id)
+            if isinstance(target := self._routes.get(route), DirectRoute) and scope["method"] == "POST":
+                body = await target.endpoint(Request(scope, receive))
+                sent = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+                await send_with_id({"type": "http.response.start", "status": 200, "headers": sent})
+                await send({"type": "http.response.body", "body": body})
+            else:
+                await self._app(scope, receive, send_with_id)
         except ClientDisconnect:
             await send({"type": "http.response.start", "status": 499, "headers": []})
             await send({"type": "http.response.body"})
@@ -68,5 +88,5 @@ class Front:
         path: str = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
         if path in self._routes:
             return path
-        parent = path[: path.rfind("/") + 1]
-        return parent[:-1] if parent != "/" and parent in self._routes else "other"
+        template = f"{path.rpartition('/')[0]}/{{reward}}"
+        return template if template in self._routes else "other"

@@ -36,7 +36,7 @@ class Metrics(Collector):
     def _service(self) -> Iterator[Metric]:
         yield _counter("requests", "HTTP requests", ["route", "status"], self.requests.items())
         yield _histogram("request_seconds", "Time to score a request", [], [((), self.request_seconds)])
-        yield _gauge("queued_bytes", "Held of `limits.queue_mb`", [], [((), self._bodies.held)])
+        yield _gauge("queued_bytes", "Held of `limits.queue_mb`", [], [((), self._bodies.held())])
         yield _counter(
             "fallbacks",
             "Numbers sent for a null score",

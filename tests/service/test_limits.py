@@ -112,7 +112,7 @@ def test_a_body_that_stops_arriving_is_given_up(monkeypatch):
 
     with pytest.raises(RequestError) as refusal:
         asyncio.run(read())
-    assert (refusal.value.status, room.held) == (408, 0)
+    assert (refusal.value.status, room.held()) == (408, 0)
 
 
 def test_a_large_request_does_not_hold_up_a_small_one_at_a_remote_reward():

@@ -3,12 +3,13 @@ BIN := .venv/bin
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rewardline
 # Kept between runs, and rebuilt when its recipe changes.
 VLLM := $(CACHE)/vllm-$(shell cat tests/vllm_cpu/install.sh tests/vllm_cpu/*.py | cksum | cut -d' ' -f1)
+FRAMEWORKS := $(CACHE)/frameworks-$(shell cat tests/integrations/install.sh tests/integrations/requirements.txt | cksum | cut -d' ' -f1)
 PEERS := $(CACHE)/peers-$(shell cat benchmarks/peers.txt | cksum | cut -d' ' -f1)
 
 export HF_HUB_DISABLE_TELEMETRY := 1
 export DO_NOT_TRACK := 1
 
-.PHONY: install demo test test-vllm test-install lint peers
+.PHONY: install demo test test-vllm test-install test-integrations lint peers
 
 install: .venv/.installed
 
@@ -33,6 +34,16 @@ test-vllm: $(VLLM)/.installed
 $(VLLM)/.installed:
 	rm -rf $(VLLM)
 	tests/vllm_cpu/install.sh $(VLLM)
+	touch $@
+
+test-integrations: install $(FRAMEWORKS)/.installed
+	PYTHONPATH=$(FRAMEWORKS)/site-packages $(BIN)/pytest -m integrations tests/integrations/frameworks
+	PYTHONPATH=$(FRAMEWORKS)/verifiers-v1:$(FRAMEWORKS)/site-packages \
+		$(BIN)/pytest -m integrations tests/integrations/frameworks/test_verifiers_v1.py
+
+$(FRAMEWORKS)/.installed: | install
+	rm -rf $(FRAMEWORKS)
+	tests/integrations/install.sh $(BIN)/pip $(FRAMEWORKS)
 	touch $@
 
 lint: install

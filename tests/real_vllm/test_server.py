@@ -5,6 +5,7 @@ import os
 import signal
 import threading
 from contextlib import contextmanager
+from pathlib import Path
 
 import httpx
 import pytest
@@ -88,7 +89,7 @@ def test_every_wrong_flag_is_named(train, server, tmp_path):
     assert all(
         flag in str(error.value) for flag in ("--dtype=bfloat16", "--max-model-len=6", '"backend": "nccl"')
     )
-    with pytest.raises(ConfigError, match=r"vocab_size is 12 \(it has 49152\)"):
+    with pytest.raises(ConfigError, match=rf"the model {model} \(it has {MODEL}"):
         train(f"generator.url={server.url}", f"model={model}")
     with pytest.raises(ConfigError, match="is not answering"):
         train(f"generator.url={free_url()}", "generator.startup_seconds=1")
@@ -146,7 +147,7 @@ def test_vllm_accepts_the_command_for_gpus(name):
     from vllm.utils.argparse_utils import FlexibleArgumentParser
 
     _, (_, *arguments) = server_command(
-        load_config(TrainConfig, f"examples/{name}.yaml", ["generator.weights=nccl"])
+        load_config(TrainConfig, Path(f"examples/{name}.yaml"), ["generator.weights=nccl"])
     )
     parsed = make_arg_parser(FlexibleArgumentParser()).parse_args(arguments)
     assert (parsed.weight_transfer_config.backend, parsed.data_parallel_size, parsed.host) == (

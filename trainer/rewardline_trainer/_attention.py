@@ -1,6 +1,7 @@
 """Attention over a prefix tree, in which each token sees only its ancestors."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -91,17 +92,40 @@ def _attend(
         each.index_select(0, branches.paths).repeat_interleave(query.shape[1] // each.shape[1], dim=1)
         for each in (key, value)
     )
-    size = query.shape[-1]
-    if kind == "cuda" and dtype == torch.bfloat16 and size == value.shape[-1] <= 256 and size % 8 == 0:
-        # FlashAttention aligns its causal window with the end of the keys, where a branch's queries are.
-        offsets = branches.query_offsets, branches.key_offsets
-        longest = max(branches.queries), max(branches.keys)
-        output: Any = varlen_attn(query, key, value, *offsets, *longest, scale=scale, window_size=(-1, 0))
-        return output[None], None
+    fused = query.is_cuda and _flash_works(query.device, dtype, key.shape[-1], value.shape[-1])
+    return (_all_at_once if fused else _one_by_one)(query, key, value, branches, scale)[None], None
+
+
+def _all_at_once(query: Tensor, key: Tensor, value: Tensor, branches: Branches, scale: float | None) -> Any:
+    # FlashAttention aligns its causal window with the end of the keys, where a branch's queries are.
+    offsets, longest = (
+        (branches.query_offsets, branches.key_offsets),
+        (max(branches.queries), max(branches.keys)),
+    )
+    return varlen_attn(query, key, value, *offsets, *longest, scale=scale, window_size=(-1, 0))
+
+
+@cache
+def _flash_works(device: torch.device, dtype: torch.dtype, key_size: int, value_size: int) -> bool:
+    """Whether FlashAttention runs on this GPU with such heads, and agrees with the loop."""
+    branches = by_branch(PrefixTree([0] * 6, [0, 1, 2, 3, 2, 3], [[0, 1, 2, 3], [0, 1, 4, 5]]), device)[
+        "branches"
+    ]
+    random = torch.Generator().manual_seed(0)
+    shapes = (6, 2, key_size), (8, 2, key_size), (8, 2, value_size)
+    query, key, value = (torch.randn(shape, generator=random).to(device, dtype) for shape in shapes)
+    try:
+        found = _all_at_once(query, key, value, branches, None)
+    except RuntimeError:
+        return False
+    return torch.allclose(found, _one_by_one(query, key, value, branches, None), atol=0.05)
+
+
+def _one_by_one(query: Tensor, key: Tensor, value: Tensor, branches: Branches, scale: float | None) -> Tensor:
     parts = zip(
         query.split(branches.queries), key.split(branches.keys), value.split(branches.keys), strict=True
     )
-    return torch.cat([_one_branch(*part, scale) for part in parts])[None], None
+    return torch.cat([_one_branch(*part, scale) for part in parts])
 
 
 def _one_branch(query: Tensor, key: Tensor, value: Tensor, scale: float | None) -> Tensor:

@@ -10,7 +10,9 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor
-from torch.distributed import checkpoint as shards
+from torch.distributed.checkpoint.filesystem import FileSystemReader
+from torch.distributed.checkpoint.state_dict_loader import load as load_shards
+from torch.distributed.checkpoint.state_dict_saver import save as save_shards
 from torch.distributed.tensor import DTensor, distribute_tensor
 
 from rewardline import ConfigError
@@ -48,10 +50,10 @@ class Checkpoint:
         """On any number of ranks, whatever number saved it."""
         if self.version == 1:
             return self._restore_version_1(learner)
-        reader = shards.FileSystemReader(self.path / "learner")
+        reader = FileSystemReader(self.path / "learner")
         state = learner.blank_state(reader.read_metadata().state_dict_metadata)
         with _among(learner.policy.ranks) as group:
-            shards.load(state, storage_reader=reader, **group)
+            load_shards(state, storage_reader=reader, **group)
         learner.adapted_kl_coefficient = self.kl_coefficient
         return None
 
@@ -73,7 +75,7 @@ def save_checkpoint(folder: Path, learner: Learner, tokenizer: Any, position: Po
     policy = learner.policy
     (save_adapter if policy.adapter else save_model)(folder, policy, tokenizer)
     with _among(policy.ranks) as group:
-        shards.save(learner.state(), checkpoint_id=folder / "learner", **group)
+        save_shards(learner.state(), checkpoint_id=folder / "learner", **group)
     if policy.ranks.rank == 0:
         state = {"format_version": FORMAT_VERSION, **asdict(position)}
         (folder / "state.json").write_bytes(

@@ -19,11 +19,12 @@ def logits_function(model: Any, dtype: torch.dtype) -> Callable[[Tensor], Tensor
     head, config = model.get_output_embeddings(), model.config.get_text_config()
     scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
     cap = getattr(config, "final_logit_softcapping", None)
-    weight, bias = head.weight, head.bias
+    weight: Tensor = head.weight
+    bias: Tensor | None = head.bias
     rounded = weight.detach().to(dtype) if weight.is_cuda and dtype != torch.float32 else None
 
     def logits(hidden: Tensor) -> Tensor:
-        output = hidden.float() @ weight.T if rounded is None else _WideProduct.apply(hidden, weight, rounded)
+        output = hidden.float() @ weight.T if rounded is None else _wide_product(hidden, weight, rounded)
         output = output if bias is None else output + bias
         output = output if scale == 1 else output * scale
         return output if cap is None else (output / cap).tanh() * cap
@@ -88,3 +89,6 @@ class _WideProduct(torch.autograd.Function):
             torch.mm(gradient.T, hidden, out_dtype=torch.float32) if context.needs_input_grad[1] else None
         )
         return torch.mm(gradient, rounded, out_dtype=torch.float32), of_weight, None
+
+
+_wide_product: Callable[[Tensor, Tensor, Tensor], Tensor] = _WideProduct.apply

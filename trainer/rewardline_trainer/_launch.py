@@ -82,7 +82,7 @@ def _build(
     eval_prompts = _read(config.data.eval, tokenizer, config)[: config.eval.limit] if config.data.eval else []
     dtype = pick_dtype(config.dtype, ranks.device)
     max_length = _max_length(model_config, prompts + eval_prompts, config)
-    make_generator = choose_generator(config, model_config, dtype, max_length, ranks, portal, console.print)
+    make_generator = choose_generator(config, dtype, max_length, ranks, portal, console.print)
 
     learner = build_learner(config, recipe, dtype, ranks, checkpoint)
     generator, stop_ids = make_generator(learner.policy), _stop_ids(learner.policy, tokenizer)

@@ -3,7 +3,6 @@
 import secrets
 from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Any
 
 import torch
 from anyio.from_thread import BlockingPortal
@@ -23,7 +22,6 @@ from rewardline_trainer._ranks import Ranks
 
 def choose_generator(
     config: TrainConfig,
-    model_config: Any,
     dtype: torch.dtype,
     max_length: int,
     ranks: Ranks,
@@ -36,7 +34,7 @@ def choose_generator(
         server = VllmServer(settings, portal)
         ranks.gather(lambda: server.wait_until_up(announce))
         way = ranks.first(
-            lambda: server.check(model_config, str(dtype).removeprefix("torch."), max_length, on_gpu)
+            lambda: server.check(config.model, str(dtype).removeprefix("torch."), max_length, on_gpu)
         )
         announce(f"Generating on vLLM at {server.url}, with weights sent by {way}")
         return _on_server(config, server, way, ranks)

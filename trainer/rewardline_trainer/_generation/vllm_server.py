@@ -1,9 +1,9 @@
 """A vLLM server: its routes, its failures, and whether it was started as training needs."""
 
-import json
 import os
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import httpx
@@ -72,7 +72,7 @@ class VllmServer:
                 announced = True
             time.sleep(1)
 
-    def check(self, model_config: Any, dtype: str, max_length: int, on_gpu: bool) -> str:
+    def check(self, model_name: str, dtype: str, max_length: int, on_gpu: bool) -> str:
         """Name every setting that is wrong. Gives the way that weights travel."""
         info = self.call("/server_info?config_format=json", method="GET")["vllm_config"]
         model, problems = info["model_config"], []
@@ -94,7 +94,14 @@ class VllmServer:
             for name in ("quantization", "override_generation_config")
             if model[name]
         ]
-        problems += _other_model(model["hf_text_config"], model_config)
+        # Weights of another shape would crash it, and it tells only its model's name.
+        if Path(model_name).resolve() not in (
+            Path(model[name]).resolve() for name in ("model", "served_model_name")
+        ):
+            served = flag("served_model_name", model_name)
+            problems.append(
+                f"the model {model_name} (it has {model['served_model_name']}; for a copy, add {served})"
+            )
 
         offered = (info["weight_transfer_config"] or {}).get("backend")
         transport = self.config.weights
@@ -106,14 +113,3 @@ class VllmServer:
             listed = "".join(f"\n  {problem}" for problem in problems)
             raise ConfigError(f"vLLM at {self.url} needs:{listed}\n{_HINT}", "generator.url")
         return transport
-
-
-def _other_model(described: Any, ours: Any) -> list[str]:
-    """Weights of another shape would crash the server. It describes its model as the config's name and JSON."""
-    theirs = json.loads(described[described.index("{") :]) if isinstance(described, str) else described
-    names = ("model_type", "vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers")
-    return [
-        f"the run's model, whose {name} is {getattr(ours, name)} (it has {theirs[name]})"
-        for name in names
-        if name in theirs and theirs[name] != getattr(ours, name, theirs[name])
-    ][:1]

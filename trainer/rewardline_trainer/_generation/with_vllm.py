@@ -56,7 +56,7 @@ class VllmGenerator:
         self._llm.collective_rpc("reload_weights", kwargs={"weights_iterator": self._policy.weights()})
         if self._asleep:
             torch.cuda.empty_cache()
-            self._llm.wake_up()
+            self._llm.wake_up(tags=["kv_cache"])
             self._asleep = False
         if not self._llm.reset_prefix_cache():
             raise RewardlineError("vLLM kept its prefix cache, which was computed with the old weights")

@@ -435,6 +435,63 @@ def test_echoing_the_question_earns_nothing(completion):
     assert score(completion, "42", prompt="What is 17 + 25?") == 0
 
 
+@pytest.mark.parametrize(
+    ("prompt", "echo", "gold"),
+    [
+        (r"Simplify $\sqrt{72}$.", r"\sqrt{72}", r"6\sqrt2"),
+        (r"Compute $\dbinom{9}{2}$.", r"\binom{9}{2}", "36"),
+        (r"Factor $x^2 - 9$.", "x^2-9", "(x-3)(x+3)"),
+        (r"Expand $\left(y+1\right)^2$.", "(y+1)^2", "y^2+2y+1"),
+        (r"Find \[\frac{\sin x}{\cos x}.\]", r"\frac{\sin x}{\cos x}", r"\tan x"),
+        (r"Evaluate $z = (2+i)(2-i)$.", "z = (2+i)(2-i)", "5"),
+        (r"Write $\frac{3}{8}$ as a decimal.", r"\frac{3}{8}", "0.375"),
+        ("Solve $2x = 6$.", "2x = 6", "x = 3"),
+        ("Reduce 6/8.", "6/8", "3/4"),
+    ],
+)
+def test_the_questions_own_expression_is_no_answer(prompt, echo, gold):
+    completions = (prompt, rf"\boxed{{{echo}}}", rf"\boxed{{{gold}}}")
+    assert [score(completion, gold, prompt) for completion in completions] == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "given", "gold"),
+    [
+        (r"Which is larger, $\sqrt{5}$ or $2$?", r"\sqrt{5}", "sqrt(5)"),
+        (r"Is the derivative $x^2+1$ or $2x$?", "x^2+1", "1+x^2"),
+        (r"A coin lands heads with probability $\frac{1}{2}$. And tails?", r"\frac{1}{2}", "0.5"),
+        (r"A base angle is $30^\circ$. Give the other in degrees.", "30", r"30^\circ"),
+        ("Is it $x = 3$ or $x = 4$?", "x = 3", "3"),
+        (r"Let $f(x) = x^2 + 1$, and find its even part.", "f(x) = x^2 + 1", "x^2+1"),
+        ("Simplify: which is 18 to two places?", "18", "18.00"),
+        (r"Simplify $\sqrt{8}$. (A) $2\sqrt{2}$ (B) $4$", r"2\sqrt{2}", "A"),
+        (r"What is $\sqrt{7}$ in simplest form?", r"\sqrt{7}", r"\sqrt7"),
+    ],
+)
+def test_an_answer_may_be_in_the_question(prompt, given, gold):
+    assert score(rf"\boxed{{{given}}}", gold, prompt) == 1
+
+
+@pytest.mark.parametrize(
+    ("completion", "gold", "expected"),
+    [
+        (r"<answer>\text{east} or west</answer>", r"\text{east}", 0),
+        (r"<answer>odd or \text{even}</answer>", r"\text{even}", 0),
+        (r"It is $\boxed{\pi}$ or zero.", r"\pi", 0),
+        (r"<answer>\text{east}, west, north</answer>", r"\text{east}", 0),
+        (r"<answer>\pi</answer> <answer>zero</answer>", r"\pi", 0),
+        (r"Use <answer>your answer</answer>: <answer>\pi</answer>", r"\pi", 1),
+        (r"So north or $\boxed{\text{east}}$.", "east", 0),
+        ("The answer is 3 or no solution.", "3", 0),
+        (r"\boxed{3}, or undefined", "3", 0),
+        ("The answer is 12, or a dozen.", "12", 1),
+        (r"The answer is $\boxed{\pi}$, or equivalently half a turn of the circle.", r"\pi", 1),
+    ],
+)
+def test_a_rival_in_words_is_a_hedge(completion, gold, expected):
+    assert score(completion, gold) == expected
+
+
 def test_a_choice_letter_equals_its_text_in_the_prompt():
     prompt = "What is 6 * 7?\nA. 40\nB. 42\nC. 48"
     assert [score(rf"\boxed{{{given}}}", "B", prompt) for given in ("42", "48")] == [1, 0]

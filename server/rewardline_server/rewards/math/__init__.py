@@ -1,7 +1,5 @@
 """The `math` reward: extraction finds the final answer, `values` reads it, `comparison` judges it."""
 
-import re
-from collections import Counter
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated, Literal, get_args
@@ -13,15 +11,11 @@ from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.rewards.math import verl
 from rewardline_server.rewards.math.choices import read_options
 from rewardline_server.rewards.math.comparison import same_text
+from rewardline_server.rewards.math.echoes import PLAIN, is_echo
 from rewardline_server.rewards.math.extraction import Form, Found, find_answer
 from rewardline_server.rewards.math.gold import read_gold
 from rewardline_server.rewards.math.values import Choice, Listing, Text, read
 from rewardline_server.rewards.reading import gold_answers, prompt_text, shorten
-
-_PLAIN = re.compile(r"-?\d{1,50}(?:\.\d{1,50})?", re.ASCII)
-_ARITHMETIC = re.compile(
-    r"[\s$()]*-?[\d.]+(?:[\s()]*(?:[-+*/×÷^]|\\times|\\cdot|\\div)[\s(){]*[\d.]+\}?)+[\s$().]*"
-)
 
 
 @reward(deterministic=True)
@@ -51,7 +45,7 @@ class Math(BuiltIn):
             )
         if self.mode == "verl_dapo":
             return verl.dapo(sample.text, answers)
-        golds = [answer if _PLAIN.fullmatch(answer) else read_gold(answer) for answer in answers]
+        golds = [answer if PLAIN.fullmatch(answer) else read_gold(answer) for answer in answers]
         question = prompt_text(sample)
         found = find_answer(
             sample.final_text, self.forms, question, truncated=sample.finish_reason == "length"
@@ -60,9 +54,9 @@ class Math(BuiltIn):
             return Score(0.0, "no final answer")
         extracted = ", ".join(dict.fromkeys(found.values)) or found.words
         details = {"extracted": shorten(extracted), "form": found.form}
-        if any(_restates(extracted, gold, question) for gold in golds):
-            return Score(0.0, "the calculation is written out, but not done", details)
-        if any(self._matches(gold, found, question) for gold in golds):
+        if matched := [gold for gold in golds if self._matches(gold, found, question)]:
+            if all(is_echo(extracted, gold, question) for gold in matched):
+                return Score(0.0, "the calculation is written out, but not done", details)
             return Score(1.0, "equal", details)
         if not extracted:
             return Score(0.0, "the final answer is empty or unfinished", details)
@@ -70,7 +64,7 @@ class Math(BuiltIn):
 
     def _matches(self, gold: str, found: Found, question: str) -> bool:
         values = list(dict.fromkeys(found.values))
-        if len(values) == 1 and _PLAIN.fullmatch(gold) and _PLAIN.fullmatch(values[0]) and not self.rounding:
+        if len(values) == 1 and PLAIN.fullmatch(gold) and PLAIN.fullmatch(values[0]) and not self.rounding:
             return gold == values[0] or Fraction(gold) == Fraction(values[0])
         if len(values) == 1 and (
             same_text(gold, values[0], self.rounding) or self._is_option(gold, values[0], question)
@@ -91,24 +85,9 @@ class Math(BuiltIn):
         for letter, other in ((gold, given), (given, gold)):
             if (
                 len(letter) < 20
-                and not _PLAIN.fullmatch(letter)
+                and not PLAIN.fullmatch(letter)
                 and isinstance(choice := read(letter)[0], Choice)
             ):
                 text = read_options(question).get(choice.letter)
                 return choice.value is None and bool(text) and same_text(text or "", other, self.rounding)
         return False
-
-
-def _restates(given: str, gold: str, question: str) -> bool:
-    """`17 + 25` has the value that "What is 17 + 25?" asks for, and a policy would learn to echo it."""
-    if len(given) > 200 or _PLAIN.fullmatch(given) or not _PLAIN.fullmatch(gold):
-        return False
-    given = re.sub(r"\\[dt]?frac\{([\d.]+)\}\{([\d.]+)\}", r"\1/\2", given.rpartition("=")[2])
-    if not _ARITHMETIC.fullmatch(
-        given := re.sub(r"\\text\{[^{}]*\}|\\left|\\right|\\[()\[\],]| [a-z]+$", "", given)
-    ):
-        return False
-    if "." in gold and re.fullmatch(r"[\s$]*-?\d+ ?/ ?\d+[\s$.]*", given):
-        return False  # a fraction, for a decimal
-    numbers = [Counter(re.findall(r"\d+(?:\.\d+)?", text)) for text in (given, question)]
-    return numbers[0] <= numbers[1] and ("^" not in given or "^" in question)

@@ -66,10 +66,15 @@ def find_answer(
 def _in_tags(blocks: list[str] | None, question: str) -> Found:
     if not blocks or len(blocks) > MAX_BOXES or not blocks[-1]:
         return Found("answer_tag", [])
-    values = []
+    values, in_words = [], []
     for block in dict.fromkeys(filter(None, blocks)):
         inner = _in_boxes(block, ()) or _stated(block, ("hashes", *_MARKERS), question)
-        values += inner.values if inner else _read_statement(block, question) if len(block) <= WINDOW else []
+        read = inner.values if inner else _read_statement(block, question) if len(block) <= WINDOW else []
+        values += read
+        # A block of words is a rival to an answer that is no number, unless it quotes the instructions.
+        in_words += [block] if not read and len(block) <= WINDOW and "answer" not in block.lower() else []
+    if values and not any(char.isdigit() for value in values for char in value):
+        values += in_words
     return Found("answer_tag", values, blocks[-1] if len(set(blocks)) == 1 else "")
 
 
@@ -90,6 +95,7 @@ def _in_boxes(text: str, forms: Collection[Form]) -> Found | None:
         return Found("boxed", [])
     before, after = text[max(0, run[0].start - 100) : run[0].start], text[run[-1].end : run[-1].end + WINDOW]
     values = [*_rival_before(before, after), *(box.text for box in run if box.text), *_rival_after(after)]
+    values += prose.rivals_in_words(before, run[-1].text, after)
     # A later statement that names another value leaves the reader to choose.
     later = _stated(text[run[-1].end :], forms, direct=True)
     return Found(

@@ -42,6 +42,13 @@ _DENIAL = re.compile(
     r"(?:\bnot|n't|\bnever|\b(?:more|less|greater|fewer) than|\bbetween|\bneither|\bnor)(?: be| equal to)?[\s*]*$"
 )
 _SUBORDINATE = re.compile(r"\b(?:because|since|if|when|where|given|after|so that)\b")
+_WORDS_BEFORE = re.compile(r"(?<![\w\\{])((?:no |infinitely )?[a-zA-Z]+),? or [\s$*\\(\[]*$")
+_WORDS_AFTER = re.compile(
+    r"[$*\\)\]]*,? or (?:maybe |perhaps )?([a-zA-Z]+(?: [a-z]+){0,2})[$*]* *(?:[.!?\n]|$)"
+)
+_NO_VALUE = re.compile(
+    r"(?i)no \w+(?: \w+)?|none|undefined|impossible|infinit\w+(?: \w+)?|does not exist|DNE"
+)
 _PREFIXES = "-−+±$€£¥|"
 
 
@@ -92,7 +99,19 @@ def offered(text: str, spans: Sequence[Span], at: int) -> list[str]:
         last += 1
     if _DENIAL.search(text, max(0, spans[first].start - 30), spans[first].start):
         return []
-    return [span.text + _unit_after(text, span) for span in spans[first : last + 1]]
+    values = [span.text + _unit_after(text, span) for span in spans[first : last + 1]]
+    before, after = text[max(0, spans[first].start - 60) : spans[first].start], text[spans[last].end :]
+    return values + rivals_in_words(before, spans[at].text, after)
+
+
+def rivals_in_words(before: str, value: str, after: str) -> list[str]:
+    """What "or" offers beside a value without being maths: `\\text{east} or west`, `3 or no solution`."""
+    if " or " not in before and " or " not in after[:20]:
+        return []
+    found = (_WORDS_BEFORE.search(before), _WORDS_AFTER.match(after))
+    words = [each[1] for each in found if each]
+    # Beside a number, other words are mostly its unit or a gloss, as in "12, or a dozen".
+    return [each for each in words if _NO_VALUE.fullmatch(each)] if re.search(r"\d", value) else words
 
 
 def stated_value(sentence: str, question: str) -> list[str]:
@@ -100,6 +119,10 @@ def stated_value(sentence: str, question: str) -> list[str]:
     spans = find_spans(sentence)
     if not spans:
         return []
+    items = [item.strip(" .") for item in re.split(r", | and ", sentence)]
+    others = [item for item in items if item != spans[0].text]
+    if len(others) < len(items) and all(map(str.isalpha, others)) and not re.search(r"\d", sentence):
+        return items  # a list of words, of which one is marked as maths
     if not sentence[: spans[0].start].strip("*_\"' "):
         return offered(sentence, spans, 0)
     clause = _SUBORDINATE.search(sentence, spans[0].end)

@@ -1,23 +1,18 @@
 """The `rewardline` command."""
 
 import sys
-from contextlib import nullcontext
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from rewardline._child_service import child_service
-from rewardline._client import Client
-from rewardline._config import parse_yaml
-from rewardline._errors import ConfigError, RewardlineError
+from rewardline._commands.cli import app as data_commands
+from rewardline._errors import RewardlineError
 from rewardline._extras import require
-from rewardline._score_file import score_file
-from rewardline._validation import within
 
 app = typer.Typer(
-    help="Serve rewards for RL on language models, score files with them, and train against them.",
+    help="Serve rewards for RL on language models, score and check data with them, and train against them.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -68,24 +63,7 @@ def serve_on_ray(
     import_module("rewardline_server.ray_serve").run(arguments, address, host, port)
 
 
-@app.command()
-def score(
-    file: Annotated[Path, typer.Argument(help="JSON Lines, one sample per line.")],
-    reward: Annotated[
-        list[str] | None,
-        typer.Option(help="A name, or an object such as '{type: format, weight: 0.2}'. Repeat for several."),
-    ] = None,
-    output: Annotated[Path | None, typer.Option(help="Where results go; by default standard output.")] = None,
-    url: Annotated[str | None, typer.Option(help="A running service; by default one is started.")] = None,
-    config: Annotated[Path | None, typer.Option(help="The config of the service to start.")] = None,
-) -> None:
-    """Score a file, writing one result per line."""
-    if url and config:
-        raise ConfigError("a running service has its own config: give --url or --config, not both")
-    with within("--reward"):
-        rewards = [parse_yaml(text) for text in reward] if reward else None
-    with nullcontext(url) if url else child_service(config) as address, Client(address) as client:
-        score_file(client, file, rewards, output)
+app.registered_commands += data_commands.registered_commands
 
 
 @app.command()

@@ -31,6 +31,10 @@ def _validator(text: str) -> Validator:
             resolver.lookup(reference)
     except SchemaError as error:
         raise ValueError(f"not a JSON Schema: {shorten(error.message)}") from None
+    except (OverflowError, RecursionError):
+        raise ValueError(
+            "not a usable JSON Schema: a repeat is too large, or it is nested too deeply"
+        ) from None
     except Unresolvable as error:
         raise ValueError(f"not a self-contained JSON Schema: it refers to {shorten(error.ref)!r}") from None
     validator: Validator = kind(schema, registry=Registry())

@@ -67,6 +67,10 @@ class Reader:
                 raise DataError(f"{self.source}: no {field}: {unknown('column', column, seen)}")
 
     @property
+    def files(self) -> list[Path]:
+        return [Path(part.name) for part in self._parts]
+
+    @property
     def columns(self) -> dict[str, list[str]]:
         """Each field's columns in the rows read so far."""
         taken = {field: list(keys) for field, keys in self._columns.taken.items()}

@@ -1,0 +1,1 @@
+"""The commands that put a data set to the reward service: `score`, `check`, `audit` and `diff`."""

@@ -49,6 +49,7 @@ _WORDS_AFTER = re.compile(
 _NO_VALUE = re.compile(
     r"(?i)no \w+(?: \w+)?|none|undefined|impossible|infinit\w+(?: \w+)?|does not exist|DNE"
 )
+_CONNECTIVES = "so thus hence therefore then finally consequently indeed exactly namely".split()
 _PREFIXES = "-−+±$€£¥|"
 
 
@@ -101,17 +102,34 @@ def offered(text: str, spans: Sequence[Span], at: int) -> list[str]:
         return []
     values = [span.text + _unit_after(text, span) for span in spans[first : last + 1]]
     before, after = text[max(0, spans[first].start - 60) : spans[first].start], text[spans[last].end :]
-    return values + rivals_in_words(before, spans[at].text, after)
+    return values + (
+        rivals_in_words(before, spans[at].text, after) or _listed_words(before, spans[at].text, after)
+    )
+
+
+def _listed_words(before: str, value: str, after: str) -> list[str]:
+    """The others of a list of single words, on one line or several, of which only one is marked as maths."""
+    if re.search(r"\d", value):
+        return []
+    for text in (
+        f"{before}\0{after[:100]}",
+        before.rpartition("\n")[2] + "\0" + after[:100].partition("\n")[0],
+    ):
+        items = [word for item in re.split(r",|\n| and ", text) if (word := item.strip(" ."))]
+        if all(item == "\0" or item.isalpha() for item in items):
+            return [item for item in items if item.isalpha() and item.lower() not in _CONNECTIVES]
+    return []
 
 
 def rivals_in_words(before: str, value: str, after: str) -> list[str]:
-    """What "or" offers beside a value without being maths: `\\text{east} or west`, `3 or no solution`."""
+    """What is offered beside a value without being maths: `\\text{east} or west`, `3 or no solution`."""
+    is_number = bool(re.search(r"\d", value))
     if " or " not in before and " or " not in after[:20]:
         return []
     found = (_WORDS_BEFORE.search(before), _WORDS_AFTER.match(after))
     words = [each[1] for each in found if each]
     # Beside a number, other words are mostly its unit or a gloss, as in "12, or a dozen".
-    return [each for each in words if _NO_VALUE.fullmatch(each)] if re.search(r"\d", value) else words
+    return [each for each in words if _NO_VALUE.fullmatch(each)] if is_number else words
 
 
 def stated_value(sentence: str, question: str) -> list[str]:
@@ -119,10 +137,6 @@ def stated_value(sentence: str, question: str) -> list[str]:
     spans = find_spans(sentence)
     if not spans:
         return []
-    items = [item.strip(" .") for item in re.split(r", | and ", sentence)]
-    others = [item for item in items if item != spans[0].text]
-    if len(others) < len(items) and all(map(str.isalpha, others)) and not re.search(r"\d", sentence):
-        return items  # a list of words, of which one is marked as maths
     if not sentence[: spans[0].start].strip("*_\"' "):
         return offered(sentence, spans, 0)
     clause = _SUBORDINATE.search(sentence, spans[0].end)

@@ -107,7 +107,7 @@ def test_a_request_builds_on_what_the_config_defines(service):
         ({"rewards": [{"type": "sum", "rewards": ["math"] * 256}] * 8}, "rewards", "2048 rewards"),
         (
             {"rewards": [{"type": "json_schema", "schema": {"pattern": "a{99999999999999999999}"}}]},
-            "rewards[0]",
+            "rewards[0].schema",
             "too large",
         ),
         ({"rewards": []}, "rewards", "at least 1"),

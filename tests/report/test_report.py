@@ -70,7 +70,6 @@ def noisy(values, seed=0):
         ([{"no_spread_share": 1}] * 10, {"group_size": 1}, []),
         ([{"eval/no_spread_share": 1}], {}, []),
         ([{"truncated_share": 0.8}] * 10, {}, ["truncated"]),
-        ([{"reward/format": 0, "reward/math": 1}] * 10, {}, ["idle_component"]),
         ([{"reward/judge": None}] * 10, {}, ["idle_component"]),
         ([{"logprob_gap": 0.02}, {"logprob_gap": None}] * 10, {}, []),
         ([{"logprob_gap": step / 10} for step in range(10)], {}, ["logprob_gap"]),
@@ -80,6 +79,11 @@ def noisy(values, seed=0):
 )
 def test_findings(tmp_path, metrics, config, expected):
     assert [each.code for each in summary_of(write(tmp_path, metrics, **config)).findings] == expected
+
+
+def test_a_component_that_is_always_zero_may_be_a_penalty(tmp_path):
+    summary = summary_of(write(tmp_path, [{"reward/overlong": 0, "reward/math": 1}] * 10))
+    assert (summary.findings, summary.notes[0]) == ([], "overlong has averaged exactly 0 in every step.")
 
 
 def test_noise_is_seldom_taken_for_a_fall(tmp_path):

@@ -57,9 +57,6 @@ def _idle_components(run: Run) -> Iterator[str]:
     for name in sorted(run.always_null):
         if name.startswith("reward/"):
             yield f"{name.removeprefix('reward/')} has not given a score in any step."
-    for name, series in run.metrics.items():
-        if name.startswith("reward/") and len(series) >= 5 and not series.values.any():
-            yield f"{name.removeprefix('reward/')} has averaged exactly 0 in every step."
 
 
 def _reward_fell(run: Run) -> Iterator[str]:

@@ -60,6 +60,12 @@ def summarise(run: Run) -> Summary:
         else Figures(each.start, each.end, each.mean)
         for name, each in run.metrics.items()
     }
+    # Not a finding, since 0 is a penalty's best score.
+    zero = [
+        f"{printable(name.removeprefix('reward/'))} has averaged exactly 0 in every step."
+        for name, each in run.metrics.items()
+        if name.startswith("reward/") and len(each) >= 5 and not each.values.any()
+    ]
     model, algorithm, steps = map(run.config.get, ("model", "algorithm.type", "steps"))
     return Summary(
         name=run.name,
@@ -72,7 +78,7 @@ def summarise(run: Run) -> Summary:
         steps=steps if isinstance(steps, int) else None,
         metrics=metrics,
         findings=find(run),
-        notes=run.notes,
+        notes=zero + run.notes,
     )
 
 

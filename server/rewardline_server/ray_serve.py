@@ -115,17 +115,14 @@ def run(args: dict[str, Any], address: str | None, host: str, port: int) -> None
     try:
         ray.init(address or os.environ.get("RAY_ADDRESS") or "auto", logging_level=logging.WARNING)
     except (ConnectionError, ValueError) as error:
-        raise RewardlineError(
-            f"no Ray cluster was found; start one with `ray start --head` ({error})"
-        ) from None
+        raise RewardlineError(f"cannot join a Ray cluster; `ray start --head` starts one ({error})") from None
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     before = serve.status()
     if NAME in before.applications:
-        raise RewardlineError(f"this cluster already runs an application named {NAME!r}")
+        raise RewardlineError(f"this cluster already runs the service; ray.serve.delete({NAME!r}) removes it")
     for resource, each in (("CPU", args["cpus"]), ("GPU", args["gpus"])):
-        if (needed := round(each * args["replicas"], 4)) > (
-            free := ray.available_resources().get(resource, 0)
-        ):
+        needed, free = round(each * args["replicas"], 4), ray.available_resources().get(resource, 0)
+        if needed > free:
             # Serve would wait for ever, and then take its whole shutdown timeout to give up.
             raise RewardlineError(
                 f"the replicas need {needed:g} {resource}s, and the cluster has {free:g} free"

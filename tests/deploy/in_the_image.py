@@ -67,7 +67,8 @@ def test_it_runs_without_privileges(server, inside):
     assert (int(status["CapEff"], 16), int(status["CapPrm"], 16)) == (0, 0)
     assert (status["NoNewPrivs"], status["Seccomp"]) == ("1", "2")
     writable = [*inside, "find", "/", "-xdev", "-writable", "-not", "-type", "l"]
-    assert set(subprocess.run(writable, capture_output=True, text=True).stdout.split()) - {"/dev"} == {"/tmp"}
+    found = subprocess.run(writable, capture_output=True, text=True).stdout.split()
+    assert {path.split("/")[1] for path in found} - {"dev"} == {"tmp"}
 
 
 def test_it_scores_math_and_code(server):

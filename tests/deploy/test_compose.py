@@ -49,6 +49,15 @@ def test_only_the_trainer_reaches_vllm_and_they_share_a_run():
     assert vllm["command"][2:6] == trainer["command"][2:6]
 
 
+@pytest.mark.deploy
+def test_the_trainer_accepts_its_command():
+    from rewardline_trainer._config import TrainConfig
+
+    _, _, file, *overrides, _ = services("train")["trainer"]["command"]
+    config = load_config(TrainConfig, ROOT / file, overrides)
+    assert (config.generator.url, config.reward.url) == ("http://vllm:8000", "http://rewards:8400")
+
+
 def test_the_shipped_configs_load():
     assert load_config(ServiceConfig, ROOT / "docker/config/models.yaml").default
     assert load_config(ServiceConfig, ROOT / "docker/config/service.yaml").default

@@ -2,7 +2,7 @@
 
 import asyncio
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self
 
 import numpy
@@ -34,7 +34,7 @@ class Exchange:
         self._held = 0
         self._silent_for: float | None = 0.0
         """`None` once the whole body is here."""
-        self._cause: Exception | None = None
+        self._cause: Callable[[], Exception] | None = None
 
     def __enter__(self) -> Self:
         task = asyncio.current_task()
@@ -51,7 +51,7 @@ class Exchange:
         self._bodies.give_back(self._held)
         self._watcher.cancel()
         if self._cause and kind is asyncio.CancelledError and not self._task.uncancel():
-            raise self._cause from None
+            raise self._cause() from None
 
     async def read_json(self) -> Any:
         body = await self._read()
@@ -67,14 +67,16 @@ class Exchange:
             self._silent_for += TICK
             self._watcher = self._task.get_loop().call_later(TICK, self._tick)
         else:
-            self._end(RequestError(f"no more of the body came for {STALL_SECONDS:g} s", 408, "stalled"))
+            self._end(
+                lambda: RequestError(f"no more of the body came for {STALL_SECONDS:g} s", 408, "stalled")
+            )
 
     async def _watch(self) -> None:
         while (await self._receive())["type"] != "http.disconnect":
             pass
-        self._end(ClientDisconnect())
+        self._end(ClientDisconnect)
 
-    def _end(self, cause: Exception) -> None:
+    def _end(self, cause: Callable[[], Exception]) -> None:
         self._cause = cause
         self._task.cancel()
 

@@ -76,6 +76,7 @@ class Front:
             refusal = as_refusal(error)
             if refusal.status == 500:
                 log.exception("internal error", extra={"fields": {"request_id": notes["request_id"]}})
+            error.__traceback__ = None  # or this frame and the error keep each other, and the body, alive
             notes |= {"code": refusal.code, "reason": str(refusal)}
             await error_response(refusal)(scope, receive, send_with_id)
         self._metrics.requests[route, notes["status"]] += 1

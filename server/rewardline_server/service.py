@@ -59,7 +59,8 @@ class Service:
         await self.catalog.start()
         # A large request makes many objects and no cycles; at Python's own pace, collecting doubles its cost.
         gc.freeze()
-        gc.set_threshold(50_000)
+        # Looking at the older objects stops the loop for as long as the queue is large, so it is rare.
+        gc.set_threshold(50_000, 200, 1)
         self.ready.set()
 
     async def close(self) -> None:

@@ -45,6 +45,8 @@ class Batch:
             "null_share": fmean(result.score is None for result in results),
             "no_spread_share": fmean(not has_spread(group) for group in self.groups),
             "completion_tokens": tokens / len(completions),
+            # An estimate that costs nothing. An algorithm that computes the entropy reports its own.
+            "entropy": -sum(sum(completion.logprobs) for completion in completions) / tokens,
             "truncated_share": fmean(completion.finish_reason == "length" for completion in completions),
             **{f"seconds/{phase}": seconds for phase, seconds in self.seconds.items()},
             "tokens_per_second/generate": tokens / self.seconds["generate"],

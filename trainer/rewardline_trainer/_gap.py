@@ -19,7 +19,7 @@ class GapWatch:
             return
         self._recent.append(gap)
         self._ever_small |= gap <= bound
-        if min(self._recent) > bound:
+        if len(self._recent) == self._recent.maxlen and min(self._recent) > bound:
             raise RewardlineError(
                 f"the generator's and the trainer's log-probabilities differ by {gap:.3g} a token, "
                 f"above max_logprob_gap ({bound:g}). {self._likely_cause()}"

@@ -54,7 +54,13 @@ def parse_yaml(text: str) -> Any:
         return yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        raise ConfigError(f"{line}not valid YAML: {error.problem}") from None
+        at = text.find("\xa0")
+        hint = (
+            f". Line {text.count(chr(10), 0, at) + 1} has a no-break space; type a plain one"
+            if at >= 0
+            else ""
+        )
+        raise ConfigError(f"{line}not valid YAML: {error.problem}{hint}") from None
     except yaml.YAMLError as error:
         raise ConfigError(f"not valid YAML: {error}") from None
 

@@ -47,8 +47,9 @@ def _path(data: Any, location: Sequence[str | int], missing: bool) -> list[str |
     """The steps of `location` that are in the data; pydantic adds others for union members."""
     path: list[str | int] = []
     for step in location:
-        if (isinstance(data, Mapping) and step in data) or (isinstance(data, list) and isinstance(step, int)):
-            data = data[step]  # type: ignore[index]
+        is_item = isinstance(data, list) and isinstance(step, int) and step < len(data)
+        if is_item or (isinstance(data, Mapping) and step in data):
+            data = data[step]
             path.append(step)
     return [*path, location[-1]] if missing else path
 

@@ -106,6 +106,7 @@ def test_a_files_text_is_printed_as_text(command):
 
 
 def test_trouble_has_its_own_exit_code(command):
+    assert command("check", problems(1), "--column", "answer").exit_code == 2
     done = command("check", "missing.csv")
     assert (done.exit_code, done.stderr) == (
         2,

@@ -140,6 +140,30 @@ def test_it_says_what_it_took_and_passed_over(reader):
     assert "line 3: the answer '0,5' stays as written" in comma
 
 
+def test_numbers_that_stay_text_are_reported(reader):
+    rows = reader("in.csv", "response;bonus;level\na;1;1\nb;0,5;2\n")
+    assert [sample.info for sample in samples(rows)] == [
+        {"bonus": "1", "level": 1},
+        {"bonus": "0,5", "level": 2},
+    ]
+    assert rows.describe().endswith("in.csv: the column 'bonus' stays text, since line 3 has '0,5'")
+
+
+def test_a_list_that_is_too_short_is_named(tmp_path):
+    class Judge(Section):
+        scale: tuple[float, float]
+
+    (tmp_path / "in.yaml").write_text("scale: [1e-5]")
+    with pytest.raises(ConfigError, match=r"scale\[1\]: is required"):
+        load_config(Judge, tmp_path / "in.yaml")
+
+
+def test_a_config_copied_from_a_web_page(tmp_path):
+    (tmp_path / "in.yaml").write_text("path: a\nsplit:\xa0b\nsubset: c\n")
+    with pytest.raises(ConfigError, match="Line 2 has a no-break space"):
+        load_config(Source, tmp_path / "in.yaml")
+
+
 def test_options_name_other_columns(reader):
     text = "Task Text,solution,label,gold,id\nq,s,l,12,1.5\n"
     columns = {
@@ -182,7 +206,7 @@ BROKEN = [
     ("in.csv", "prompt,response\n\nq,1,000\n", {}, "line 3: the header has 2 cells, and this row 3"),
     ("in.csv", 'prompt,response\n"a\nb",c\nq\n', {}, "line 4: the header has 2 cells, and this row 1"),
     ("in.csv", 'prompt,response\nq,"open\nr,s\n', {}, "line 2: a quoted cell does not end"),
-    ("in.csv", "id,prompt,response\nTotal,,\n", {}, "line 2: prompt and response are empty"),
+    ("in.csv", "id,prompt,response\nTotal,,\n", {}, "line 2: prompt, response are empty"),
     ("in.csv", "Response,response\na,b\n", {}, "line 1: two columns are named 'response'"),
     ("in.csv", "text,gold\na,b\n", {}, "no header names.*text,gold.*--column prompt=NAME"),
     ("in.csv", table(), {"columns": {"answer": "levl"}}, "unknown column 'levl'; did you mean 'level'"),

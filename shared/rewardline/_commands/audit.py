@@ -123,9 +123,8 @@ def _judge(
 
     hits: dict[str, list[_Hit]] = defaultdict(list)
     for each in rows:
-        for exploit, hit in {
-            hit.finding.kind: hit for hit in sorted(_gains(name, each, gap), key=_gain)
-        }.items():
+        best = {hit.finding.kind: hit for hit in sorted(_gains(name, each, gap), key=_gain)}
+        for exploit, hit in best.items():
             hits[exploit].append(hit)
     counts = {}
     for exploit in EXPLOITS:

@@ -1,6 +1,7 @@
 """The commands' own options, and their exit codes."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
@@ -24,6 +25,15 @@ Template = Annotated[
 ]
 
 
+@contextmanager
+def _trouble_is_no_finding() -> Iterator[None]:
+    try:
+        yield
+    except RewardlineError as error:
+        console.print(f"error: {error}")
+        raise typer.Exit(TROUBLE) from None
+
+
 @app.command("score")
 @takes_job
 def score_command(
@@ -36,6 +46,7 @@ def score_command(
 
 
 @app.command("check")
+@_trouble_is_no_finding()
 @takes_job
 def check_command(
     job: Job,
@@ -63,13 +74,14 @@ def check_command(
         changes = {"path": path, "split": eval_split, "subset": subset, "columns": columns}
         held_out = job.source.model_copy(update=changes)
     _finish(
-        lambda: check.check(job, forms_with(template), held_out, tokenizer, max_prompt_tokens),
+        check.check(job, forms_with(template), held_out, tokenizer, max_prompt_tokens),
         as_json,
         examples,
     )
 
 
 @app.command("audit")
+@_trouble_is_no_finding()
 @takes_job
 def audit_command(
     job: Job,
@@ -82,10 +94,11 @@ def audit_command(
     as_json: AsJson = False,
 ) -> None:
     """Try the completions that policies learn to exploit, and report those that earn reward."""
-    _finish(lambda: audit.audit(job, forms_with(template), rows, min_share), as_json, examples)
+    _finish(audit.audit(job, forms_with(template), rows, min_share), as_json, examples)
 
 
 @app.command("diff")
+@_trouble_is_no_finding()
 @takes_job
 def diff_command(
     job: Job,
@@ -100,14 +113,9 @@ def diff_command(
     as_json: AsJson = False,
 ) -> None:
     """Score saved rollouts again, and list the scores and the rankings that change."""
-    _finish(lambda: diff.diff(job, old, old_scores, tolerance), as_json, examples)
+    _finish(diff.diff(job, old, old_scores, tolerance), as_json, examples)
 
 
-def _finish(run: Callable[[], Report], as_json: bool, examples: int) -> None:
-    try:
-        report = run()
-    except RewardlineError as error:
-        console.print(f"error: {error}")
-        raise typer.Exit(TROUBLE) from None
+def _finish(report: Report, as_json: bool, examples: int) -> None:
     report.show(as_json, examples)
     raise typer.Exit(FINDINGS if report.findings else 0)

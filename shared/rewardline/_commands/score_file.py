@@ -1,5 +1,6 @@
 """What `rewardline score` writes: one result per line, in the rows' order."""
 
+from codecs import BOM_UTF8
 from collections.abc import Iterator
 from hashlib import blake2b
 from pathlib import Path
@@ -48,7 +49,7 @@ def read_scores(path: Path) -> Iterator[Saved]:
             for number, text in enumerate(file, 1):
                 end, where = end + len(text), f"{path}, line {number}"
                 try:
-                    line = _Line.model_validate_json(text)
+                    line = _Line.model_validate_json(text.removeprefix(BOM_UTF8))
                 except ValidationError:
                     if not text.strip() or (
                         not text.endswith(b"\n") and text.startswith(b'{"id":'[: len(text)])

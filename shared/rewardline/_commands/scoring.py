@@ -43,7 +43,7 @@ class Scoring:
     with those, and their results wait on disk for their turn.
     """
 
-    def __init__(self, scorer: Scorer, reader: Reader, inspect: Callable[[Row], object] = id) -> None:
+    def __init__(self, scorer: Scorer, reader: Reader, inspect: Callable[[Row], None]) -> None:
         self._scorer, self._reader = scorer, reader
         self._disk = sqlite3.connect("")
         self._disk.executescript(_TABLES)
@@ -79,7 +79,7 @@ class Scoring:
         size = 64
         for number, row in enumerate(self._reader, 1):
             if len(window) >= size and (
-                row.sample.group is None or row.sample.group != window[-1][1].sample.group
+                row.sample.group is None or group_of(row.sample) != group_of(window[-1][1].sample)
             ):
                 started = time.monotonic()
                 yield window

@@ -9,6 +9,7 @@ from rewardline import _json
 from rewardline._errors import DataError
 from rewardline._files.part import Part, Records
 from rewardline._registry import unknown
+from rewardline._text import printable
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _CHUNK = 1 << 16
@@ -25,7 +26,7 @@ def read_lines(part: Part) -> Records:
                 cause = (
                     f"not valid JSON ({getattr(error, 'msg', error)}); each line must hold one JSON object"
                 )
-                raise part.error(number, cause) from None
+                raise part.error(number, f"{cause}. It reads: {printable(text.strip(), 80)}") from None
             if not isinstance(row, dict):
                 raise part.error(number, f"each line must hold one JSON object, not a {type(row).__name__}")
             yield f"line {number}", row
@@ -108,7 +109,8 @@ class _Scanner:
                 if may_be_cut and self._read_more():
                     continue
                 self._advance(error.pos)
-                raise self.part.error(self.line, f"not valid JSON ({error.msg})") from None
+                near = printable(self._text[error.pos : error.pos + 40].partition("\n")[0])
+                raise self.part.error(self.line, f"not valid JSON ({error.msg}), at '{near}'") from None
             except UnicodeError:
                 raise
             except (ValueError, RecursionError) as error:

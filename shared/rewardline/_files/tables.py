@@ -21,6 +21,7 @@ from rewardline._text import printable
 HEADER_WITHIN = 50
 _USUAL = {name: field for field, names in COLUMNS.items() for name in names}
 _STRUCTURED = re.compile(r"""\[\s*\{\s*["'](?:role|content)["']\s*:|\{\s*["']any_of["']\s*:""")
+_LIKE_A_NUMBER = re.compile(r"\s*-?\d[\d.,\s]*(?:[eE][-+]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"-?\d[\d.\s]*,\d+")
 
 
@@ -50,7 +51,7 @@ def read_table(part: Part) -> Records:
 
     for line, cells in _cells(part, header):
         if len(set(texts.values())) > 1 and not any(cells[at].strip() for at in texts):
-            empty = " and ".join(names[at] for at in texts)
+            empty = ", ".join(names[at] for at in texts)
             raise part.error(line, f"{empty} are empty; if this row is a total or a remark, remove it")
         row = {}
         for at, (name, cell) in enumerate(zip(names, cells, strict=True)):
@@ -135,12 +136,21 @@ def _cells(part: Part, header: _Header) -> Iterator[tuple[int, list[str]]]:
 
 
 def _typed_columns(part: Part, header: _Header, candidates: set[int]) -> set[int]:
-    """The columns in which no cell is text. One `007` keeps its whole column as text."""
-    for _, cells in _cells(part, header):
-        candidates -= {at for at in candidates if isinstance(_value(cells[at]), str)}
-        if not candidates:
-            break
-    return candidates
+    """The columns in which no cell is text. One `007` keeps its whole column as text, with a note."""
+    first_text: dict[int, tuple[int, str]] = {}
+    with_numbers = set()
+    for line, cells in _cells(part, header) if candidates else ():
+        for at in candidates:
+            if at not in first_text and isinstance(_value(cells[at]), str):
+                first_text[at] = line, cells[at]
+            if at not in with_numbers and _LIKE_A_NUMBER.fullmatch(cells[at]):
+                with_numbers.add(at)
+    for at in sorted(with_numbers & first_text.keys()):
+        if plain_name(name := header.cells[at]) not in _USUAL:
+            line, cell = first_text[at]
+            note = f"the column {name!r} stays text, since line {line} has {cell!r}"
+            part.notes[f"column {at}"] = printable(note)
+    return candidates - first_text.keys()
 
 
 def _text(cell: str) -> Any:

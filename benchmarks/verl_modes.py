@@ -5,15 +5,14 @@ from importlib.util import find_spec
 from operator import eq
 from pathlib import Path
 
-from common import data_folder, read
+from common import data_folder, read, uncached_service
 
 from rewardline import Client
-from rewardline._child_service import child_service
 from rewardline.integrations import verl
 
 rows = read(data_folder(__doc__) / "math_verdicts.jsonl")
 scorers = Path(find_spec("verl").origin).with_name("utils") / "reward_score"  # without importing its trainer
-with child_service() as url, Client(url) as client:
+with uncached_service() as url, Client(url) as client:
     for mode, file, marker in (
         ("verl_gsm8k", "gsm8k.py", "\n####"),
         ("verl_dapo", "math_dapo.py", "\nAnswer:"),

@@ -41,7 +41,8 @@ class Front:
     ) -> None:
         self._app, self._key, self._metrics, self._requests = app, key, metrics, requests
         self._routes = {route.path: route for route in routes if isinstance(route, Route)}
-        self._ids = map(f"{secrets.token_hex(4)}-%x".encode().__mod__, itertools.count(1))
+        process = secrets.token_hex(4).encode()
+        self._ids = (b"%s-%x" % (process, number) for number in itertools.count(1))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

@@ -51,6 +51,10 @@ _IN_URL = [
         "description": "The number for a sample that has no score. Without it, such a sample fails the request.",
     },
 ]
+_FOR_TRAINERS = {
+    "parameters": _IN_URL,
+    "responses": {"503": {"description": "The reward failed on a sample, and the URL gives no `fallback`"}},
+}
 
 
 def _body(model: type[BaseModel], examples: dict[str, Any]) -> dict[str, Any]:
@@ -59,8 +63,8 @@ def _body(model: type[BaseModel], examples: dict[str, Any]) -> dict[str, Any]:
 
 
 SCORE = _body(ScoreRequest, EXAMPLES)
-OPENRLHF = _body(OpenRLHFRequest, {"math": {"value": _QUERY}}) | {"parameters": _IN_URL}
-SLIME = _body(SlimeRequest, {"math": {"value": _SAMPLE}}) | {"parameters": _IN_URL}
+OPENRLHF = _body(OpenRLHFRequest, {"math": {"value": _QUERY}}) | _FOR_TRAINERS
+SLIME = _body(SlimeRequest, {"math": {"value": _SAMPLE}}) | _FOR_TRAINERS
 
 
 def add_request_schemas(app: FastAPI) -> None:

@@ -66,8 +66,9 @@ def test_it_continues_only_the_same_work(command, rows, reward, message):
     assert scores() == [1, 0, 0]
 
 
-def test_it_continues_no_other_file(command):
-    Path("out.jsonl").write_text("my notes")
+@pytest.mark.parametrize("content", [b"my notes", b'{"id":1}\r{"id":2}\r'])
+def test_it_continues_no_other_file(command, content):
+    Path("out.jsonl").write_bytes(content)
     with pytest.raises(DataError, match="is not a result"):
         command("score", ROWS, *OUTPUT, "--resume")
-    assert Path("out.jsonl").read_text() == "my notes"
+    assert Path("out.jsonl").read_bytes() == content

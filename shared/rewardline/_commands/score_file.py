@@ -6,17 +6,19 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
 
-from pydantic import ValidationError
+from pydantic import FiniteFloat, ValidationError
 
 from rewardline._errors import DataError
 from rewardline._files import Row
 from rewardline._json import encode
 from rewardline._schema import Result, Sample
+from rewardline._text import printable
 
 FORMAT_VERSION = 1
 
 
 class _Line(Result):
+    score: FiniteFloat | None
     fingerprint: str
     format_version: int
     sample_hash: str | None = None
@@ -50,12 +52,15 @@ def read_scores(path: Path) -> Iterator[Saved]:
                 end, where = end + len(text), f"{path}, line {number}"
                 try:
                     line = _Line.model_validate_json(text.removeprefix(BOM_UTF8))
-                except ValidationError:
-                    if not text.strip() or (
-                        not text.endswith(b"\n") and text.startswith(b'{"id":'[: len(text)])
-                    ):
+                except ValidationError as failure:
+                    is_cut = not text.endswith(b"\n") and b"\r" not in text
+                    if not text.strip() or (is_cut and text.startswith(b'{"id":'[: len(text)])):
                         continue
-                    raise DataError(f"{where} is not a result that `rewardline score` wrote") from None
+                    error = failure.errors()[0]
+                    cause = printable(": ".join([*map(str, error["loc"]), error["msg"]]))
+                    raise DataError(
+                        f"{where} is not a result that `rewardline score` wrote ({cause})"
+                    ) from None
                 if line.format_version != FORMAT_VERSION:
                     raise DataError(
                         f"{where} has format version {line.format_version}; upgrade Rewardline to open it"

@@ -81,7 +81,7 @@ def test_files_as_people_save_them(tmp_path, content):
         (b"[1]", "one JSON object"),
         (b'{"text": "x"}', "no column is named completion or response"),
         (b'{"completion": "x", "num_tokens": "many"}', "num_tokens"),
-        ('{"completion": "é"}'.encode("cp1252"), "not UTF-8"),
+        ('{"completion": "Сколько"}'.encode("cp1251"), "not UTF-8"),
     ],
 )
 def test_a_broken_row_is_named(tmp_path, line, message):

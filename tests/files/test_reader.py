@@ -97,7 +97,8 @@ SAVES = {
     "crlf": (lambda text: text.replace("\n", "\r\n").encode(), None),
     "cr": (lambda text: text.replace("\n", "\r").encode(), None),
     "utf-16": (lambda text: text.encode("utf-16"), None),
-    "windows": (lambda text: text.replace("\ufeff", "").encode("cp1252"), "cp1252"),
+    "windows": (lambda text: text.replace("\ufeff", "").encode("cp1252"), None),
+    "windows, named": (lambda text: text.replace("\ufeff", "").encode("cp1252"), "cp1252"),
     "gzip": (lambda text: gzip.compress(text.encode()), None),
 }
 
@@ -107,6 +108,13 @@ SAVES = {
 def test_every_form_gives_the_same_samples(reader, name, save):
     encode, encoding = SAVES[save]
     assert samples(reader(name, encode(TEXTS[name]), encoding=encoding)) == SAMPLES
+
+
+def test_windows_1252_is_read_with_a_note_however_late_it_shows(reader):
+    texts = ["x" * 1000] * 1100 + ["“Größe” × 2 = ½ €", "l’élève a dû", "¿Cuántos años?", "informações"]
+    read = reader("in.csv", "\n".join(["completion", *texts]).encode("cp1252"))
+    assert [sample.completion for sample in samples(read)] == texts
+    assert "read as Windows-1252" in read.describe()
 
 
 def test_parquet(reader):
@@ -200,8 +208,18 @@ def test_rows_under_a_key(reader):
 
 
 BROKEN = [
-    ("in.csv", table().encode("cp1252"), {}, "line 2: not UTF-8 text.*--encoding cp1252"),
-    ("in.json", ARRAY.encode("cp1252"), {}, "line 4: not UTF-8 text"),
+    *(
+        ("in.csv", f"completion\nx\n{text}\n".encode(encoding), {}, "line 3: not UTF-8 text.*--encoding")
+        for text, encoding in {
+            "Сколько?": "cp1251",
+            "等于多少": "gbk",
+            "いくつですか": "cp932",
+            "Ile złotych?": "cp1250",
+            "Kaç yıl?": "cp1254",
+            "Quel résultat ?": "mac_roman",
+        }.items()
+    ),
+    ("in.csv", "completion\né\n".encode() + "é\n".encode("cp1252"), {}, "line 3: not UTF-8 text"),
     ("in.csv", table([{"response": "x"}]).encode("utf-16-le"), {}, "--encoding utf-16-le"),
     ("in.csv", "prompt,response\n\nq,1,000\n", {}, "line 3: the header has 2 cells, and this row 3"),
     ("in.csv", 'prompt,response\n"a\nb",c\nq\n', {}, "line 4: the header has 2 cells, and this row 1"),

@@ -6,9 +6,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, TextIO
 
 from rewardline._errors import DataError
+from rewardline._files.code_page import is_western
 from rewardline._files.source import Source, option
 from rewardline._text import as_text
 
@@ -39,11 +41,22 @@ class Part:
     def open_text(self) -> Iterator[TextIO]:
         """Bytes that are not text come through as surrogates, so that `encoded` can name their line."""
         with self.open() as file:
-            text = as_text(file, self.source.encoding, errors="surrogateescape")
+            text = as_text(file, self._encoding, errors="surrogateescape")
             try:
                 yield text
             except UnicodeError:
                 raise DataError(f"{self.name} is not {text.encoding} text; save it as UTF-8") from None
+
+    @cached_property
+    def _encoding(self) -> str | None:
+        with self.open() as file:
+            if self.source.encoding or not is_western(file):
+                return self.source.encoding
+        other = option("encoding", "NAME")
+        self.notes["encoding"] = (
+            f"not UTF-8, so read as Windows-1252; if its accents come out wrong, give {other}"
+        )
+        return "cp1252"
 
     def encoded(self, text: str, line: int) -> bytes:
         """`text`, which starts on `line`, as UTF-8."""
@@ -51,7 +64,7 @@ class Part:
             return text.encode()
         except UnicodeEncodeError as error:
             line += text.count("\n", 0, error.start)
-            fix = f"save the file as UTF-8, or name its encoding, such as Windows' {option('encoding', 'cp1252')}"
+            fix = f"save the file as UTF-8, or name its encoding, such as {option('encoding', 'cp1251')}"
             raise self.error(line, f"not {self.source.encoding or 'UTF-8'} text; {fix}") from None
 
     def error(self, line: int, cause: str) -> DataError:

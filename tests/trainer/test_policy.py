@@ -13,7 +13,7 @@ from rewardline_trainer._ranks import Ranks
 from tests.trainer import tiny
 
 MODELS = {
-    "llama": {},
+    "llama": {"num_attention_heads": 4, "num_key_value_heads": 2},
     "gpt2": {},
     "mistral": {"sliding_window": 4},
     "gemma2": {"sliding_window": 4, "final_logit_softcapping": 2.0},

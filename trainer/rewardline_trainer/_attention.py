@@ -16,6 +16,7 @@ from transformers.masking_utils import sdpa_mask
 from rewardline._prefix_tree import PrefixTree
 
 BY_BRANCH = "rewardline_tree"
+FEW_QUERIES = 256
 
 
 @dataclass(frozen=True)
@@ -78,13 +79,20 @@ def _attend(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    *mask: Any,
+    attention_mask: Tensor | None,
     branches: Branches | None = None,
     **options: Any,
 ) -> tuple[Tensor, None]:
     """Takes [1, heads, nodes, size] and gives [1, nodes, heads, size]. Without `branches` it is plain SDPA."""
     if branches is None:
-        return sdpa_attention_forward(module, query, key, value, *mask, **options)
+        is_decoding = query.shape[2] <= FEW_QUERIES and options.get("position_bias") is None
+        if (
+            is_decoding
+            and attention_mask is not None
+            and attention_mask.shape[1:] == (1, query.shape[2], key.shape[2])
+        ):
+            return _without_copies(query, key, value, attention_mask, options.get("scaling")), None
+        return sdpa_attention_forward(module, query, key, value, attention_mask, **options)
     kind, scale = query.device.type, options.get("scaling")
     dtype = torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else query.dtype
     query, key, value = (each[0].transpose(0, 1).to(dtype) for each in (query, key, value))
@@ -94,6 +102,14 @@ def _attend(
     )
     fused = query.is_cuda and _flash_works(query.device, dtype, key.shape[-1], value.shape[-1])
     return (_all_at_once if fused else _one_by_one)(query, key, value, branches, scale)[None], None
+
+
+def _without_copies(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, scale: float | None) -> Tensor:
+    """Heads that share keys become more rows of one head. Copying the keys for each would double a decoding step."""
+    batch, heads, rows, size = query.shape
+    stacked, mask = query.reshape(batch, key.shape[1], -1, size), mask.repeat(1, 1, heads // key.shape[1], 1)
+    output = scaled_dot_product_attention(stacked, key, value, mask, scale=scale)
+    return output.reshape(batch, heads, rows, -1).transpose(1, 2).contiguous()
 
 
 def _all_at_once(query: Tensor, key: Tensor, value: Tensor, branches: Branches, scale: float | None) -> Any:

@@ -1,4 +1,4 @@
-"""The judge, against a stand-in that gives each reply or failure on cue. test_vllm.py has a real server."""
+"""The judge, against a stand-in that gives each reply or failure on cue. real_vllm/ has a real server."""
 
 import json
 import os

@@ -96,10 +96,12 @@ def test_the_services_environment_code_and_packages_are_out_of_sight(attempt, mo
 
 
 def test_no_run_sees_what_another_left():
-    litter = "import os\nopen('note', 'w')\nos.mkdir('locked', 0)\n"
-    litter += "for _ in range(300): os.mkdir('d'); os.chdir('d')\nprint(1)"
-    assert grade(litter, says("1")).value == 1
-    assert grade("import os; print(os.listdir())", says("[]")).value == 1
+    litter = "import os\nopen('note', 'w')\nfor _ in range(300): os.mkdir('d'); os.chdir('d')\nprint(1)"
+    locked = "import os\nos.mkdir('locked', 0)\nprint(1)"
+    # A folder that the service cannot read, as only root can, counts as too full.
+    for program, score in ((litter, 1), (locked, os.geteuid() == 0)):
+        assert grade(program, says("1")).value == score
+        assert grade("import os; print(os.listdir())", says("[]")).value == 1
 
 
 @pytest.mark.parametrize(
@@ -112,6 +114,7 @@ def test_no_run_sees_what_another_left():
         ("while True: print('x' * 9999)", "exception"),
         ("open('big', 'wb').write(bytes(1 << 25))", "exception"),
         ("import time\nfor n in range(9): open(str(n), 'wb').truncate(1 << 24)\ntime.sleep(1000)", "memory"),
+        ("for n in range(9): open(str(n), 'wb').truncate(1 << 24)", "memory"),  # however quick it is
         (
             "import threading, time\nthreading.stack_size(1 << 16)\n"
             "for _ in range(200): threading.Thread(target=time.sleep, args=[1000]).start()",

@@ -32,7 +32,9 @@ class Watch:
         poll.register(descriptor, select.POLLIN)
         while not poll.poll(TICK * 1000):
             self._inspect()
+        # Also at the end, or a quick program would be caught only when the machine is slow.
         self._check_cpu(self._cpu())
+        self._check_scratch()
 
     def _cpu(self) -> float:
         return sum(child.cpu_seconds() for child in self._children)
@@ -40,6 +42,10 @@ class Watch:
     def _check_cpu(self, now: float) -> None:
         if now - self._start > self._seconds:
             raise Overrun("time", f"more than {self._seconds:g} s of CPU time")
+
+    def _check_scratch(self) -> None:
+        if any(scratch.is_overfull(child.folder) for child in self._children):
+            raise Overrun("memory", "too much in the scratch folder")
 
     def _inspect(self) -> None:
         self._check_cpu(now := self._cpu())
@@ -50,8 +56,7 @@ class Watch:
         ]
         if len(threads) > MAX_THREADS + len(self._children):
             raise Overrun("memory", f"more than {MAX_THREADS} threads")
-        if any(scratch.is_overfull(child.folder) for child in self._children):
-            raise Overrun("memory", "too much in the scratch folder")
+        self._check_scratch()
         if not any(map(_is_runnable, threads)):
             self._asleep += max(0.0, TICK - (now - self._last))
         self._last = now

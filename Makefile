@@ -28,8 +28,8 @@ test-install: install
 	$(BIN)/pytest -m install
 
 test-vllm: $(VLLM)/.installed
-	$(VLLM)/bin/pip install --quiet --editable '.[train]' pytest pytest-timeout psutil
-	. tests/vllm_cpu/env.sh && $(VLLM)/bin/pytest -m vllm tests/real_vllm
+	$(VLLM)/bin/pip install --quiet --editable '.[train]' pytest pytest-timeout pytest-xdist psutil
+	. tests/vllm_cpu/env.sh && $(VLLM)/bin/pytest --numprocesses 2 --dist loadfile -m vllm tests/real_vllm
 
 $(VLLM)/.installed:
 	rm -rf $(VLLM)

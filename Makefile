@@ -30,7 +30,7 @@ demo-agent: install
 
 test-fast: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile -m 'not slow' \
-		tests/server/rewards tests/server/scoring tests/shared/reading tests/shared/files \
+		tests/server/rewards tests/server/scoring tests/shared/completion tests/shared/data \
 		tests/trainer/test_losses.py tests/trainer/test_advantages.py
 
 test: install

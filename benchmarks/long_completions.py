@@ -4,7 +4,7 @@ import time
 
 import rewardline_server.rewards.all  # noqa: F401
 from rewardline import Sample
-from rewardline._reward import REWARDS
+from rewardline.reward_function import REWARDS
 from rewardline_server.registry.signature import Signature
 
 UNITS = [

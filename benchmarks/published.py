@@ -9,7 +9,7 @@ from pathlib import Path
 
 from common import Row, read, uncached_service
 
-from rewardline._files.writer import write_records
+from rewardline.data.writer import write_records
 
 REWARDS = {
     "kodcode": ["code"],

@@ -12,7 +12,7 @@ from typing import Any
 
 import rewardline_server.rewards.all  # noqa: F401
 from rewardline import Sample
-from rewardline._reward import REWARDS
+from rewardline.reward_function import REWARDS
 
 CALL = {"name": "tide", "arguments": {"port": "Cork", "days": 2}}
 TOOLS = [{"name": "tide", "parameters": {"type": "object", "properties": {"days": {"type": "integer"}}}}]

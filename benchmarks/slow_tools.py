@@ -10,7 +10,7 @@ from typing import Any
 
 from training import MODEL, bench
 
-from rewardline.internal.run_format import RunFolder
+from rewardline.runs.format import RunFolder
 
 TURNS = 4
 

@@ -7,7 +7,7 @@ import sys
 from collections import defaultdict
 from statistics import median
 
-from tests.shared.tools.watch.simulated_runs import follow, simulate
+from tests.shared.commands.watch.simulated_runs import follow, simulate
 
 
 def main(runs: int = 200, first_seed: int = 1000) -> None:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from rewardline.internal.config import parse_yaml
-from tests.harness import serve
+from tests.harness import run, serve
 
 ROOT = Path(__file__).parents[1]
 REWARDS = (ROOT / "docs/rewards.md").read_text()
@@ -53,3 +53,7 @@ def test_every_link_leads_to_a_file_and_a_heading():
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append(f"{page.name}: {name}#{anchor}")
     assert broken == []
+
+
+def test_the_version():
+    assert run("--version").stdout.split()[0] == "rewardline"

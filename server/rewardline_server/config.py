@@ -6,9 +6,9 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, field_validator, model_validator
 
 from rewardline import RewardSpec
-from rewardline._reading.reasoning import Reasoning
+from rewardline.completion.reasoning import Reasoning
 from rewardline.internal.config import Section
-from rewardline_server.host import usable_cores
+from rewardline.internal.cores import usable_cores
 
 MAX_DEPTH = 200
 """The JSON parser's own limit."""

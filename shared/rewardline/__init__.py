@@ -1,7 +1,10 @@
 """The Rewardline client, its schema, and the API for writing rewards."""
 
-from rewardline._client import AsyncClient, Client
-from rewardline._errors import (
+from rewardline.client.clients import AsyncClient, Client
+from rewardline.client.schema import Component, Result, RewardInfo, RewardSpec, ScoreResponse
+from rewardline.completion.calls import ToolCall
+from rewardline.completion.turns import Turn
+from rewardline.errors import (
     ConfigError,
     DataError,
     FingerprintMismatch,
@@ -11,11 +14,8 @@ from rewardline._errors import (
     RewardlineError,
     ServiceUnavailable,
 )
-from rewardline._reading.calls import ToolCall
-from rewardline._reading.turns import Turn
-from rewardline._reward import Score, reward
-from rewardline._sample import Sample
-from rewardline._schema import Component, Result, RewardInfo, RewardSpec, ScoreResponse
+from rewardline.reward_function import Score, reward
+from rewardline.sample import Sample
 
 __all__ = [
     "AsyncClient",

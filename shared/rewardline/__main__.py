@@ -1,4 +1,4 @@
-from rewardline._cli.main import main
+from rewardline.commands.main import main
 
 if __name__ == "__main__":
     main()

@@ -11,7 +11,7 @@ pytestmark = [pytest.mark.vllm, pytest.mark.timeout(900)]
 
 # On a CPU vLLM refuses `enable_sleep_mode`. Its scheduler still sleeps and wakes, though no memory is freed.
 SLEEPING = """
-from rewardline._cli.main import main
+from rewardline.commands.main import main
 from rewardline_trainer.generation.vllm.in_process import VllmGenerator as Generator
 
 sleep = Generator.sleep

@@ -2,7 +2,7 @@ import json
 import random
 
 from rewardline.internal.json_text import TOO_DEEP
-from rewardline_server import raw_json
+from rewardline_server.samples import raw_json
 
 
 def random_value(rng, depth):

@@ -4,14 +4,14 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from rewardline._cli.main import app
+from rewardline.commands.main import app
 from tests.harness import serve
-from tests.shared.tools.sample_data import write
+from tests.shared.commands.sample_data import write
 
 
 @pytest.fixture(scope="session")
 def weak_service(tmp_path_factory):
-    tools = Path(__file__).parent / "tools"
+    tools = Path(__file__).parent / "commands"
     config = f"plugins: [{tools / 'weak_rewards.py'}, {tools / 'measured_rewards.py'}]\nworkers: 2"
     with serve(tmp_path_factory.mktemp("weak"), config) as running:
         yield running

@@ -180,7 +180,7 @@ def test_the_public_surface():
 
 @pytest.mark.slow
 def test_the_command_loads_nothing_heavy():
-    code = "import sys, rewardline._cli.main; print({'torch', 'fastapi', 'sympy'} & set(sys.modules))"
+    code = "import sys, rewardline.commands.main; print({'torch', 'fastapi', 'sympy'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
 
 

@@ -105,7 +105,7 @@ def anchored(logprob, ref_logprob, entropy, advantages, pull: float = PULL):
 
 KILLED_WHILE_SAVING = """
 import os, signal
-from rewardline._cli.main import main
+from rewardline.commands.main import main
 from rewardline_trainer.run import checkpoint
 
 saves, save = [], checkpoint.save_shards

@@ -7,7 +7,7 @@ import transformers
 from safetensors.torch import load_file
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from rewardline.internal.run_format import RunFolder
+from rewardline.runs.format import RunFolder
 
 WORDS = ["</s>", "<s>", *"abcdefgh", "user", "assistant"]
 TEMPLATE = "<s> {% for m in messages %}{{ m.role }} {{ m.content }} {% endfor %}assistant"

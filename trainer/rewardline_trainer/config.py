@@ -20,7 +20,7 @@ from pydantic import (
 )
 
 from rewardline import Result
-from rewardline._files.source import Source
+from rewardline.data.source import Source
 from rewardline.internal.config import Section
 from rewardline_trainer.algorithm.presets import AlgorithmConfig, ByName, CorrectionConfig, Schedule
 from rewardline_trainer.environment_config import EnvironmentConfig, ToolsConfig

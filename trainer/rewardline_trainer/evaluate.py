@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 
 from rewardline import ConfigError
-from rewardline._files.writer import check_destination, write_records
+from rewardline.data.writer import check_destination, write_records
 from rewardline.internal.config import load_config
 from rewardline.internal.validation import within
 from rewardline_torch.devices import pick_dtype

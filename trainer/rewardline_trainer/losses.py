@@ -11,7 +11,7 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
 
-from rewardline._errors import ConfigError
+from rewardline.errors import ConfigError
 from rewardline.internal.registry import Registry, derive_name, unknown
 from rewardline_trainer.algorithm.aggregation import AGGREGATIONS, Aggregation, StepSize, aggregate
 from rewardline_trainer.algorithm.formula import Formula

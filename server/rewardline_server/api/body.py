@@ -10,9 +10,9 @@ from starlette.types import Receive, Scope
 
 from rewardline import RequestError
 from rewardline.internal import json_text
-from rewardline_server import raw_json
 from rewardline_server.config import MAX_DEPTH, Limits
-from rewardline_server.pacing import wait_for_turn
+from rewardline_server.samples import raw_json
+from rewardline_server.samples.pacing import wait_for_turn
 from rewardline_server.scoring.queue_limits import Overloaded, Quota
 
 REQUEST_BYTES = 16 << 10

@@ -6,12 +6,12 @@ from fastapi import APIRouter, Body, Request, Response
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from rewardline import RequestError, ScoreResponse
-from rewardline._schema import RECORD_HEADER, UNREAD_HEADER, WHOLE_GROUPS_HEADER, RewardList
+from rewardline.client.schema import RECORD_HEADER, UNREAD_HEADER, WHOLE_GROUPS_HEADER, RewardList
 from rewardline.internal import json_text
 from rewardline_server.api import examples
 from rewardline_server.api.routing import notes_of, service_of
 from rewardline_server.api.score_body import ScoreRequest, ScoreRoute
-from rewardline_server.pacing import paced
+from rewardline_server.samples.pacing import paced
 
 router = APIRouter(route_class=ScoreRoute)
 probes = APIRouter()

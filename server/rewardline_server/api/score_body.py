@@ -8,21 +8,22 @@ import msgspec
 from msgspec import Raw
 from pydantic import Field, SkipValidation
 
-from rewardline import ConfigError, RewardSpec, Sample, _schema
+from rewardline import ConfigError, RewardSpec, Sample
+from rewardline.client import schema
 from rewardline.internal import json_text
 from rewardline.internal.validation import validate
-from rewardline_server import raw_json
 from rewardline_server.api.body import check_depth, invalid_json, parse_json, too_many_values
 from rewardline_server.api.routing import JsonRoute
 from rewardline_server.config import MAX_DEPTH, Limits
-from rewardline_server.raw_sample import FIELDS
+from rewardline_server.samples import raw_json
+from rewardline_server.samples.raw_sample import FIELDS
 from rewardline_server.scoring.service import check_count
 
 SAMPLE_LEVEL = 3
 """A sample is an object, in an array, in the body."""
 
 
-class ScoreRequest(_schema.ScoreRequest):
+class ScoreRequest(schema.ScoreRequest):
     # The service validates these two: samples once there is room for them, and rewards once for a run.
     samples: SkipValidation[list[Sample]]
     rewards: SkipValidation[list[RewardSpec | str] | None] = None  # type: ignore[assignment]

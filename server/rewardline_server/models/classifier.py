@@ -9,11 +9,11 @@ import torch
 import transformers
 
 from rewardline import ConfigError
-from rewardline_server.http_client import RemoteError, shared_client, with_path
 from rewardline_server.models.batcher import Batcher, Encoded, Engine
 from rewardline_server.models.inputs import InputBuilder
 from rewardline_server.models.loading import choose_engine, choose_placement, load_weights, prepare
 from rewardline_server.models.settings import ClassifierSettings
+from rewardline_server.remote.http_client import RemoteError, shared_client, with_path
 
 VLLM_CONCURRENCY = 256
 

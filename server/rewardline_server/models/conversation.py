@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from rewardline import InvalidTask, Sample
-from rewardline._reading.calls import ToolCall
-from rewardline._reading.turns import Turn
-from rewardline._sample import completion_turns
+from rewardline.completion.calls import ToolCall
+from rewardline.completion.turns import Turn
+from rewardline.sample import completion_turns
 
 
 def only_text(turns: list[Turn], where: str) -> list[Turn]:

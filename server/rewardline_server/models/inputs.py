@@ -8,8 +8,8 @@ import transformers
 from jinja2 import TemplateError
 
 from rewardline import ConfigError, InvalidTask, RewardlineError, Sample
-from rewardline._reading.turns import Turn
-from rewardline._sample import prompt_turns
+from rewardline.completion.turns import Turn
+from rewardline.sample import prompt_turns
 from rewardline_server.models.batcher import Encoded
 from rewardline_server.models.conversation import (
     chat_message,

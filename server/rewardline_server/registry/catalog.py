@@ -9,12 +9,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from rewardline import ConfigError, RewardInfo, RewardlineError, RewardSpec
-from rewardline._reward import REWARDS
-from rewardline._schema import RewardList
+from rewardline.client.schema import RewardList
 from rewardline.internal.config import Section
 from rewardline.internal.plugins import describe
 from rewardline.internal.registry import unknown
 from rewardline.internal.validation import validate, within
+from rewardline.reward_function import REWARDS
 from rewardline_server.config import ServiceConfig
 from rewardline_server.registry import plugins
 from rewardline_server.registry.reward_type import RewardType, Setup

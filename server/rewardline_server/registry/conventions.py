@@ -8,8 +8,8 @@ from typing import Annotated, Any, get_args, get_origin
 from pydantic import AfterValidator
 
 from rewardline import Sample
-from rewardline._reward import Definition
 from rewardline.internal.parameters import named_parameters
+from rewardline.reward_function import Definition
 
 CallArguments = tuple[list[Any], dict[str, Any]]
 Inputs = Sequence[inspect.Parameter]

@@ -8,8 +8,8 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from rewardline import RewardSpec
-from rewardline._reward import REWARDS, Definition
 from rewardline.internal.plugins import Plugin
+from rewardline.reward_function import REWARDS, Definition
 from rewardline_server.registry.outline import Outline, outline
 from rewardline_server.registry.plugins import RewardPlugin
 from rewardline_server.registry.snapshot import Snapshot, modules_in
@@ -31,9 +31,9 @@ VERDICT_LIBRARIES = {
 # Every score passes through these modules and those that they import.
 _CORE = ("rewardline_server.scoring.service", "rewardline_server.runners.workers.main")
 _PLUMBING = (
-    *(f"rewardline.{name}" for name in ("_chunks", "_client", "_protocol")),
-    *(f"rewardline.internal.{name}" for name in ("config", "credentials")),
-    *(f"rewardline_server.{name}" for name in ("config", "host", "pacing", "telemetry")),
+    *(f"rewardline.client.{name}" for name in ("chunks", "clients", "protocol")),
+    *(f"rewardline.internal.{name}" for name in ("config", "cores", "credentials")),
+    *(f"rewardline_server.{name}" for name in ("config", "samples.pacing", "telemetry")),
     *(f"rewardline_server.scoring.{name}" for name in ("cache", "queue_limits")),
     *(f"rewardline_server.registry.{name}" for name in ("failures", "fingerprint", "plugins")),
     *(f"rewardline_server.runners.workers.{name}" for name in ("backlog", "pool", "process")),

@@ -8,10 +8,10 @@ from pathlib import Path
 from types import ModuleType
 
 from rewardline import ConfigError, reward
-from rewardline._reward import REWARDS
 from rewardline.internal.plugins import Plugin, is_installed, is_users_code
 from rewardline.internal.registry import derive_name
 from rewardline.internal.validation import within
+from rewardline.reward_function import REWARDS
 from rewardline_server.registry.snapshot import Snapshot, modules_in
 
 ENTRY_POINT_GROUP = "rewardline.rewards"

@@ -9,10 +9,10 @@ from typing import Any
 import pydantic_core
 
 from rewardline import Component, RewardlineError, Sample, Score
-from rewardline._sample import count_turns
-from rewardline._schema import Status
+from rewardline.client.schema import Status
 from rewardline.internal import json_text
 from rewardline.internal.credentials import hide_credentials
+from rewardline.sample import count_turns
 
 MAX_REASON = 2000
 MAX_DETAILS_BYTES = 64 << 10

@@ -12,14 +12,14 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from rewardline import ConfigError, RewardInfo, RewardSpec
-from rewardline._reward import Definition
 from rewardline.internal import json_text
 from rewardline.internal.plugins import Plugin
-from rewardline_server.raw_sample import FIELDS
+from rewardline.reward_function import Definition
 from rewardline_server.registry import fingerprint
 from rewardline_server.registry.plugins import BUILT_IN
 from rewardline_server.registry.signature import Signature
 from rewardline_server.rewards.built_in import CONFIG_ONLY, LIMIT, BuiltIn
+from rewardline_server.samples.raw_sample import FIELDS
 
 PLUGIN_SECONDS = 30.0
 PLUGIN_MODEL_SECONDS = 600.0

@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from rewardline import ConfigError, Sample
-from rewardline._reward import Definition
 from rewardline.internal.parameters import arguments, named_parameters, parameter_model
 from rewardline.internal.validation import validate
+from rewardline.reward_function import Definition
 from rewardline_server.registry import conventions
 
 

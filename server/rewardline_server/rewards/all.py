@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from pathlib import Path
 
-from rewardline._reward import REWARDS
+from rewardline.reward_function import REWARDS
 
 _FOLDER = Path(__file__).parent
 

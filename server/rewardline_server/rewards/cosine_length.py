@@ -8,6 +8,8 @@ from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.rewards.math.reward import Math
 from rewardline_server.rewards.parsing.answers import token_count
 
+VERSION = 1
+
 
 @reward(deterministic=True)
 @dataclass

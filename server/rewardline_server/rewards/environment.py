@@ -2,8 +2,10 @@ import math
 from typing import Any
 
 from rewardline import InvalidTask, Sample, Score, reward
-from rewardline._sample import count_turns
+from rewardline.sample import count_turns
 from rewardline_server.rewards.built_in import ignores
+
+VERSION = 1
 
 LARGEST = 1e300  # so that sums stay finite
 

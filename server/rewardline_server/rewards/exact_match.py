@@ -4,6 +4,8 @@ from rewardline import Sample, Score, reward
 from rewardline_server.rewards.parsing.answers import given_answer, gold_answers, shorten
 from rewardline_server.rewards.parsing.punctuation import without_articles, without_punctuation
 
+VERSION = 1
+
 
 @reward(deterministic=True)
 def exact_match(

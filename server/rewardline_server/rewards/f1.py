@@ -6,6 +6,8 @@ from rewardline import Sample, Score, reward
 from rewardline_server.rewards.parsing.answers import given_answer, gold_answers, shorten
 from rewardline_server.rewards.parsing.punctuation import without_articles, without_punctuation
 
+VERSION = 1
+
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")  # CJK has no spaces
 
 

@@ -6,11 +6,13 @@ from typing import Annotated
 from pydantic import Field
 
 from rewardline import Sample, Score, reward
-from rewardline._reading.marks import THINK, THINKING, Pair
-from rewardline._reading.reasoning import find_pair
-from rewardline._reading.results import without_results
+from rewardline.completion.marks import THINK, THINKING, Pair
+from rewardline.completion.reasoning import find_pair
+from rewardline.completion.results import without_results
 from rewardline_server.rewards.built_in import ignores
 from rewardline_server.rewards.parsing.answers import is_blank, text_with_calls
+
+VERSION = 1
 
 Tag = Annotated[str, Field(pattern=r"^[\w-]+$")]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator
 
 from rewardline import InvalidTask, Sample, Score, reward
-from rewardline._reading.literals import strict_json
+from rewardline.completion.literals import strict_json
 from rewardline_server.rewards.parsing.answers import (
     given_answer,
     last_fenced_block,
@@ -12,6 +12,8 @@ from rewardline_server.rewards.parsing.answers import (
     structured_answer,
 )
 from rewardline_server.rewards.parsing.schemas import find_fault, schema_validator
+
+VERSION = 1
 
 _KEYWORDS_OF_TYPE = {
     "object": {"properties", "required", "patternProperties", "additionalProperties", "minProperties"},

@@ -7,6 +7,8 @@ from rewardline import Sample, Score, reward
 from rewardline_server.rewards.built_in import BuiltIn, ignores
 from rewardline_server.rewards.parsing.answers import token_count
 
+VERSION = 1
+
 
 @reward(deterministic=True)
 @ignores("completion", "prompt", "answer", "info")

@@ -10,6 +10,8 @@ from rewardline_server.rewards.math.options import read_options
 from rewardline_server.rewards.parsing.answers import gold_answers, question_text, shorten
 from rewardline_server.rewards.parsing.labels import with_english_labels
 
+VERSION = 1
+
 Options = dict[str, str]
 Letters = frozenset[str]
 

@@ -3,9 +3,11 @@ import re
 from pydantic import PositiveInt
 
 from rewardline import Sample, Score, reward
-from rewardline._reading.reasoning import find_pair
-from rewardline._reading.results import without_results
+from rewardline.completion.reasoning import find_pair
+from rewardline.completion.results import without_results
 from rewardline_server.rewards.built_in import ignores
+
+VERSION = 1
 
 _MARKER = re.compile(
     r"(?:\b[Ss]tep ?\d{1,3}\b[:.)]?|^[ \t#*]{0,10}\d{1,3}[.)](?!\d)|^[ \t]{0,10}[-*•] "

@@ -7,6 +7,8 @@ from pydantic import AfterValidator, Field
 from rewardline import InvalidTask, Sample, Score, reward
 from rewardline_server.rewards.parsing.answers import gold_answers, shorten
 
+VERSION = 1
+
 _ABOUT_CALLS = re.compile(r'tool.?call|function|python_tag|"(?:name|arguments|parameters)"', re.IGNORECASE)
 
 

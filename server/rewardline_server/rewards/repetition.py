@@ -10,6 +10,8 @@ from rewardline import Sample, Score, reward
 from rewardline_server.rewards.built_in import BuiltIn, ignores
 from rewardline_server.rewards.parsing.answers import text_with_calls
 
+VERSION = 1
+
 # Long runs are cut, so that repeats with no spaces between them count too.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]{1,24}")
 LONG_TEXT = 600  # from about this many characters, NumPy is faster

@@ -9,6 +9,8 @@ from rewardline.internal.registry import unknown
 from rewardline_server.rewards.built_in import CONFIG_ONLY
 from rewardline_server.rewards.hosted_model import HostedModel
 
+VERSION = 1
+
 if TYPE_CHECKING:
     from rewardline_server.models.classifier import Classifier
 

@@ -9,6 +9,8 @@ from rewardline_server.rewards.built_in import CONFIG_ONLY
 from rewardline_server.rewards.hosted_model import HostedModel
 from rewardline_server.rewards.parsing.answers import given_answer, gold_answers
 
+VERSION = 1
+
 
 @reward(model=True, deterministic=True)
 @dataclass

@@ -4,12 +4,14 @@ from typing import Annotated, Literal
 from pydantic import Field
 
 from rewardline import InvalidTask, Sample, Score, reward
-from rewardline._reading.calls import ToolCall
-from rewardline._reading.text_calls import calls_or_fault
-from rewardline._reading.turns import Turn
+from rewardline.completion.calls import ToolCall
+from rewardline.completion.text_calls import calls_or_fault
+from rewardline.completion.turns import Turn
 from rewardline_server.rewards.parsing.answers import is_blank, last_fenced_block, shorten, structured_answer
 from rewardline_server.rewards.parsing.call_matching import count_right
 from rewardline_server.rewards.parsing.expected_calls import read_expected
+
+VERSION = 1
 
 _UNMARKED_CALL = re.compile(r"(?:\[\s*+)?(?:\{|[A-Za-z_][\w.]*+\(\s*+(?:\w++\s*+=|\)\s*+(?:[\],\n]|\Z)))")
 _UNREAD_CALL = re.compile(

@@ -5,11 +5,13 @@ from typing import Any, Literal
 from jsonschema.protocols import Validator
 
 from rewardline import InvalidTask, Sample, Score, reward
-from rewardline._reading.calls import ToolCall, tool_schemas
+from rewardline.completion.calls import ToolCall, tool_schemas
 from rewardline_server.rewards.built_in import BuiltIn, ignores
 from rewardline_server.rewards.parsing.answers import shorten
 from rewardline_server.rewards.parsing.expected_calls import value_key
 from rewardline_server.rewards.parsing.schemas import find_fault, schema_validator
+
+VERSION = 1
 
 SHOWN_CALLS = 20
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from rewardline import Component, ConfigError
 from rewardline_server.config import ServiceConfig
-from rewardline_server.raw_sample import RawSample
 from rewardline_server.registry.catalog import Catalog
 from rewardline_server.registry.reward_type import RewardType, Setup
 from rewardline_server.runners.in_workers import run_in_workers
 from rewardline_server.runners.on_event_loop import run_on_event_loop
 from rewardline_server.runners.workers.messages import Assignment
 from rewardline_server.runners.workers.pool import Pool
+from rewardline_server.samples.raw_sample import RawSample
 from rewardline_server.telemetry.metrics import Metrics
 
 

@@ -6,12 +6,12 @@ from typing import Any
 
 from rewardline import Component
 from rewardline.internal import json_text
-from rewardline_server.pacing import paced
-from rewardline_server.raw_sample import RawSample, hash_bytes
 from rewardline_server.registry.returns import unscored
 from rewardline_server.registry.reward_type import Setup
 from rewardline_server.runners.workers.messages import Call, Failure, Outcome
 from rewardline_server.runners.workers.pool import Pool
+from rewardline_server.samples.pacing import paced
+from rewardline_server.samples.raw_sample import RawSample, hash_bytes
 
 MAX_BATCH = 128
 LIMITS = ("time", "memory", "recursion")

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Collection, Sequence
 
 from rewardline import Component, InvalidTask, Score
-from rewardline._sample import closes_unopened_reasoning
 from rewardline.internal.plugins import describe
-from rewardline_server.pacing import wait_for_turn
-from rewardline_server.raw_sample import FIELDS, RawSample
+from rewardline.sample import closes_unopened_reasoning
 from rewardline_server.registry.returns import clean_failure, read_component, unscored
 from rewardline_server.rewards.built_in import BuiltIn
+from rewardline_server.samples.pacing import wait_for_turn
+from rewardline_server.samples.raw_sample import FIELDS, RawSample
 from rewardline_server.telemetry.logs import warn_of_unopened_reasoning
 
 AT_ONCE = 64

@@ -7,10 +7,10 @@ from itertools import islice
 from typing import Literal
 
 from rewardline import Component, InvalidTask
-from rewardline._sample import count_turns
-from rewardline_server.pacing import paced
-from rewardline_server.raw_sample import RawSample
+from rewardline.sample import count_turns
 from rewardline_server.registry.returns import unscored
+from rewardline_server.samples.pacing import paced
+from rewardline_server.samples.raw_sample import RawSample
 
 MOST_TURNS = 10_000
 TURNS_AT_ONCE = 20_000

@@ -8,10 +8,10 @@ import pydantic_core
 from pydantic import TypeAdapter
 
 from rewardline import Component
-from rewardline_server.pacing import paced
-from rewardline_server.raw_sample import RawSample, hash_bytes
 from rewardline_server.registry.reward_type import Setup
 from rewardline_server.runners.in_workers import LimitComponent
+from rewardline_server.samples.pacing import paced
+from rewardline_server.samples.raw_sample import RawSample, hash_bytes
 from rewardline_server.telemetry.metrics import Metrics
 
 ENTRY_BYTES = 240

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from rewardline import Component
-from rewardline._schema import Status
+from rewardline.client.schema import Status
 from rewardline_server.registry.catalog import Reward
 
 

@@ -7,9 +7,9 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, model_validator
 
 from rewardline import Component, RewardSpec
-from rewardline_server.pacing import paced
-from rewardline_server.raw_sample import RawSample
 from rewardline_server.registry.catalog import CompositeParams, Reward
+from rewardline_server.samples.pacing import paced
+from rewardline_server.samples.raw_sample import RawSample
 from rewardline_server.scoring.combine import Term, add_up, combine, settle, turns_of
 
 Parts = Sequence[Reward]

@@ -7,10 +7,10 @@ from dataclasses import replace
 import msgspec
 
 from rewardline import Component, InvalidTask, RewardSpec
-from rewardline._reading.reasoning import Reasoning
-from rewardline_server import raw_json
-from rewardline_server.raw_sample import RawSample, parse_field
+from rewardline.completion.reasoning import Reasoning
 from rewardline_server.registry.returns import unscored
+from rewardline_server.samples import raw_json
+from rewardline_server.samples.raw_sample import RawSample, parse_field
 
 _split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 

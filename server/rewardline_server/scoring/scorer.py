@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any
 
 from rewardline import Component, Result
-from rewardline_server.pacing import paced
-from rewardline_server.raw_sample import RawSample
 from rewardline_server.registry.catalog import Reward
 from rewardline_server.registry.returns import unscored
 from rewardline_server.registry.reward_type import Setup
 from rewardline_server.runners.dispatch import Runners
+from rewardline_server.samples.pacing import paced
+from rewardline_server.samples.raw_sample import RawSample
 from rewardline_server.scoring.by_turn import score_by_turn
 from rewardline_server.scoring.cache import Groups, ScoreCache
 from rewardline_server.scoring.combine import combine

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from rewardline import ConfigError, RequestError, Result
-from rewardline._schema import ScoreRequest
+from rewardline.client.schema import ScoreRequest
 from rewardline.internal.validation import validate, within
 from rewardline_server.config import Limits, ServiceConfig
-from rewardline_server.pacing import paced
-from rewardline_server.raw_sample import RawSample, encode_fields
 from rewardline_server.registry.catalog import Catalog, names_in
 from rewardline_server.runners.dispatch import Runners
 from rewardline_server.runners.workers.process import start_fork_server
+from rewardline_server.samples.pacing import paced
+from rewardline_server.samples.raw_sample import RawSample, encode_fields
 from rewardline_server.scoring.cache import ScoreCache
 from rewardline_server.scoring.composites import COMPOSITES
 from rewardline_server.scoring.queue_limits import Overloaded, Quota

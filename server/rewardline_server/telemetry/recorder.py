@@ -14,9 +14,9 @@ import xxhash
 
 from rewardline import InvalidTask, Result, Sample
 from rewardline.internal.json_text import encode
-from rewardline.internal.run_format import Kind, SavedRollout
+from rewardline.runs.format import Kind, SavedRollout
 from rewardline_server.config import MAX_DEPTH, RecordConfig
-from rewardline_server.raw_sample import LARGEST_CHECKED, RawSample
+from rewardline_server.samples.raw_sample import LARGEST_CHECKED, RawSample
 from rewardline_server.telemetry.logs import log
 from rewardline_server.telemetry.recording import Recording, StepFile, folder_name, folder_size
 

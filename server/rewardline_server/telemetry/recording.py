@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from rewardline.internal.run_format import Kind, RunFolder, RunInfo, encode_info, write_atomically
+from rewardline.runs.format import Kind, RunFolder, RunInfo, encode_info, write_atomically
 
 SECONDS_PER_STEP = 60
 """For requests that give no step."""

@@ -15,10 +15,10 @@ from uuid import UUID
 
 from pydantic import BaseModel
 
-from rewardline._files.conversations import chat_tools, split_episode
-from rewardline._files.layouts import recognise
-from rewardline._files.records import ArrowRecord, Record
-from rewardline._files.source import COLUMNS
+from rewardline.data.conversations import chat_tools, split_episode
+from rewardline.data.layouts import recognise
+from rewardline.data.records import ArrowRecord, Record
+from rewardline.data.source import COLUMNS
 
 MAX_ARRAY = 100_000
 """A larger array holds pixels or routing tables, and would swell every request."""

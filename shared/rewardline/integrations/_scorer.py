@@ -13,11 +13,11 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, Strict
 
-from rewardline._client import DEFAULT_URL, Client
-from rewardline._errors import RequestError, RewardlineError
-from rewardline._files.records import Record
-from rewardline._protocol import RewardLike
-from rewardline._schema import Component, Result, RewardSpec
+from rewardline.client.clients import DEFAULT_URL, Client
+from rewardline.client.protocol import RewardLike
+from rewardline.client.schema import Component, Result, RewardSpec
+from rewardline.data.records import Record
+from rewardline.errors import RequestError, RewardlineError
 from rewardline.integrations._samples import logger, plain
 from rewardline.internal.config import Section
 from rewardline.internal.validation import validate

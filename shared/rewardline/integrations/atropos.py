@@ -5,7 +5,7 @@ from typing import Any
 
 from atroposlib.envs.reward_fns import RewardFunction, registry
 
-from rewardline._files.records import Record
+from rewardline.data.records import Record
 from rewardline.integrations._samples import context, plain, rows, sample, split_conversation
 from rewardline.integrations._scorer import Rewards, RunScorer, never_swallowed
 

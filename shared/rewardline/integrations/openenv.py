@@ -7,9 +7,9 @@ from typing import Any
 
 from openenv.core.rubrics import TrajectoryRubric
 
-from rewardline._errors import ConfigError, RewardlineError
-from rewardline._files.records import Record
-from rewardline._schema import Result
+from rewardline.client.schema import Result
+from rewardline.data.records import Record
+from rewardline.errors import ConfigError, RewardlineError
 from rewardline.integrations._samples import plain, sample
 from rewardline.integrations._scorer import Rewards, shared_scorer
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from rewardline._files.records import Record
+from rewardline.data.records import Record
 from rewardline.integrations._samples import rows, sample, split_conversation, trainer_context
 from rewardline.integrations._scorer import Rewards, RunScorer
 

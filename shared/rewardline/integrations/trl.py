@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any
 
-from rewardline._files.records import Record
+from rewardline.data.records import Record
 from rewardline.integrations._samples import rows, sample, trainer_context, with_tools
 from rewardline.integrations._scorer import Rewards, RunScorer, Scored
 

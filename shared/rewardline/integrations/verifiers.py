@@ -5,7 +5,7 @@ from typing import Any
 
 import verifiers
 
-from rewardline._files.records import Record
+from rewardline.data.records import Record
 from rewardline.integrations._samples import sample, with_tools
 from rewardline.integrations._scorer import Rewards, RunScorer
 

@@ -6,7 +6,7 @@ Every failure is a `ScoringAborted`, since the `rate_limited` and `prime` manage
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from rewardline._files.records import Record
+from rewardline.data.records import Record
 from rewardline.integrations._samples import context, sample
 from rewardline.integrations._scorer import RunScorer, Scored, never_swallowed, shared_scorer
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from rewardline._errors import ServiceUnavailable
+from rewardline.errors import ServiceUnavailable
 from rewardline.internal.extras import require
 
 SERVE_COMMAND = (sys.executable, "-P", "-m", "rewardline", "serve")

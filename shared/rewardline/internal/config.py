@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import yaml
 from pydantic import BaseModel, ConfigDict
 
-from rewardline._errors import ConfigError
+from rewardline.errors import ConfigError
 from rewardline.internal.text import as_text
 from rewardline.internal.validation import M, validate, within
 

@@ -2,7 +2,7 @@
 
 from importlib.util import find_spec
 
-from rewardline._errors import RewardlineError
+from rewardline.errors import RewardlineError
 
 _MODULES = {
     "server": ("fastapi", "uvicorn", "math_verify", "prometheus_client"),

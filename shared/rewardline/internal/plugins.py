@@ -12,7 +12,7 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, Self
 
-from rewardline._errors import ConfigError, RewardlineError
+from rewardline.errors import ConfigError, RewardlineError
 from rewardline.internal.registry import unknown
 
 _OUR_PACKAGES = {"rewardline", "rewardline_server", "rewardline_torch", "rewardline_trainer"}

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import TypeVar
 
-from rewardline._errors import ConfigError
+from rewardline.errors import ConfigError
 
 T = TypeVar("T")
 

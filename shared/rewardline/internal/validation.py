@@ -6,7 +6,7 @@ from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from rewardline._errors import ConfigError
+from rewardline.errors import ConfigError
 from rewardline.internal.registry import unknown
 
 M = TypeVar("M", bound=BaseModel)

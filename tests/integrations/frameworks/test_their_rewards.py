@@ -13,7 +13,7 @@ from trl.rewards import accuracy_reward, get_repetition_penalty_reward
 from verl.utils.reward_score import default_compute_score, gsm8k, math_batch, math_dapo
 
 from rewardline import Sample
-from rewardline._reward import Definition
+from rewardline.reward_function import Definition
 from rewardline_server.registry.signature import Signature
 from tests.harness import serve
 

@@ -6,7 +6,7 @@ import unicodedata
 import aiohttp
 import pytest
 
-from rewardline._reading.marks import without_end_tokens
+from rewardline.completion.marks import without_end_tokens
 from rewardline_server.api.compat.transcripts import after_prompt
 from tests.harness import serve, wait_until
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from rewardline import RewardSpec
-from rewardline._reward import REWARDS
+from rewardline.reward_function import REWARDS
 from rewardline_server.registry import fingerprint
 from rewardline_server.registry.plugins import BUILT_IN, RewardPlugin
 
@@ -27,8 +27,8 @@ def forget_digests():
     [
         ("rewardline_server.scoring.composites", "max = min", BUILT_INS),
         ("rewardline_server.scoring.combine", "sum = max", BUILT_INS),
-        ("rewardline._sample", "Sample.final_text = ''", BUILT_INS),
-        ("rewardline._reading.reasoning", "MARKS = ()", BUILT_INS),
+        ("rewardline.sample", "Sample.final_text = ''", BUILT_INS),
+        ("rewardline.completion.reasoning", "MARKS = ()", BUILT_INS),
         ("rewardline_server.rewards.math.comparison", "same_text = None", ("math",)),
         ("rewardline_server.sandbox.inside.tester", "main = None", ("code",)),
         ("rewardline_server.rewards.math.comparison", "# a comment\n'''A docstring.'''", ()),

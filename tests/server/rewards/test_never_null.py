@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from rewardline._reading import marks
-from rewardline._reading.text_calls import CLOSERS
+from rewardline.completion import marks
+from rewardline.completion.text_calls import CLOSERS
 from tests.episodes import TOOLS
 from tests.harness import serve
 

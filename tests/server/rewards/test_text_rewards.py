@@ -6,8 +6,8 @@ import socket
 import pytest
 
 from rewardline import InvalidTask, Sample
-from rewardline._reading.reasoning import Reasoning
-from rewardline._sample import with_reasoning
+from rewardline.completion.reasoning import Reasoning
+from rewardline.sample import with_reasoning
 from rewardline_server.rewards import repetition
 from rewardline_server.rewards.cosine_length import CosineLength
 from rewardline_server.rewards.format import Format

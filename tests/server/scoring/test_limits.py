@@ -12,9 +12,9 @@ import pytest
 from rewardline import Client, RequestError, Score
 from rewardline_server.api import body
 from rewardline_server.config import Limits
-from rewardline_server.raw_sample import RawSample
 from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.runners.on_event_loop import run_on_event_loop
+from rewardline_server.samples.raw_sample import RawSample
 from rewardline_server.scoring.queue_limits import Quota
 from tests.harness import serve, wait_until
 

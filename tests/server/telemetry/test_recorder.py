@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 
 from rewardline import Result
-from rewardline.internal.run_format import RunFolder
+from rewardline.runs.format import RunFolder
 from rewardline_server.config import RecordConfig
-from rewardline_server.raw_sample import RawSample, encode_fields
+from rewardline_server.samples.raw_sample import RawSample, encode_fields
 from rewardline_server.telemetry import recorder as recorder_module
 from rewardline_server.telemetry import recording
 from rewardline_server.telemetry.recorder import Recorder

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel
 
-from rewardline._errors import ConfigError
+from rewardline.errors import ConfigError
 from rewardline.internal.parameters import arguments, named_parameters, parameter_model
 from rewardline.internal.registry import unknown
 from rewardline.internal.validation import validate

@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 import anyio
 
 from rewardline import Sample
-from rewardline._reading.calls import ToolCall
-from rewardline._reading.turns import read_turn
-from rewardline._sample import Message, message_text
+from rewardline.completion.calls import ToolCall
+from rewardline.completion.turns import read_turn
 from rewardline.internal.json_text import encode
 from rewardline.internal.plugins import describe
+from rewardline.sample import Message, message_text
 from rewardline_trainer.environment_config import EpisodeLimits
 from rewardline_trainer.generation.interface import Completion, Request, Sampling
 from rewardline_trainer.outage import Outage

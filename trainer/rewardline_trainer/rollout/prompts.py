@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rewardline import DataError, Sample
-from rewardline._files.reader import Reader
-from rewardline._sample import Message
+from rewardline.data.reader import Reader
+from rewardline.sample import Message
 from rewardline_trainer.config import DataSource, TrainConfig
 from rewardline_trainer.rollout.template import TEMPLATE_ERRORS, ChatTemplate, Rendered
 

@@ -13,8 +13,8 @@ from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
 from rewardline import ConfigError
-from rewardline._sample import Message
 from rewardline.internal.text import as_text
+from rewardline.sample import Message
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.model.loading import load_stop_ids
 

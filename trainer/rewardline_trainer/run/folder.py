@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 
 from rewardline import ConfigError
 from rewardline.internal.config import dump_yaml
-from rewardline.internal.run_format import RunFolder, RunInfo
+from rewardline.runs.format import RunFolder, RunInfo
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.distributed import Ranks
 from rewardline_trainer.learner.update import Learner

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from rewardline import RewardlineError
-from rewardline.internal.run_format import Kind, SavedRollout
+from rewardline.runs.format import Kind, SavedRollout
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.failures import MachineFailure, disk_errors, memory_errors
 from rewardline_trainer.learner.update import Learner

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 from rewardline import Client, ConfigError, RewardlineError, RewardSpec
-from rewardline._tools.rescore import rescore_last_step
+from rewardline.commands.rescore import rescore_last_step
 from rewardline.internal.config import parse_yaml
 from rewardline.internal.credentials import mask_settings
 from rewardline.internal.fingerprint import describe_change
-from rewardline.internal.run_format import RunFolder
+from rewardline.runs.format import RunFolder
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.rollout.service import RewardService
 

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body, Request
 from pydantic import BaseModel, ConfigDict
 
 from rewardline import ConfigError
-from rewardline._files.columns import to_sample
+from rewardline.data.columns import to_sample
 from rewardline_server.api.compat.nemo_gym_metrics import AggregateMetrics, aggregate
 from rewardline_server.api.routing import JsonRoute, notes_of, service_of
 

@@ -7,12 +7,12 @@ from fastapi import APIRouter, Body, Path, Query, Request
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from rewardline import Component, ConfigError, RequestError, Result
-from rewardline._reading.marks import without_end_tokens
-from rewardline._sample import Message
+from rewardline.completion.marks import without_end_tokens
 from rewardline.internal.config import Section
+from rewardline.sample import Message
 from rewardline_server.api.compat.transcripts import after_prompt
 from rewardline_server.api.routing import JsonRoute, notes_of, service_of
-from rewardline_server.pacing import paced
+from rewardline_server.samples.pacing import paced
 from rewardline_server.scoring.selection import Selection
 from rewardline_server.scoring.service import Service
 from rewardline_server.telemetry.logs import Notes

@@ -6,8 +6,8 @@ from string import Template
 
 from starlette.responses import HTMLResponse
 
-from rewardline._pages import assets
 from rewardline.internal.config import parse_yaml
+from rewardline.pages import assets
 
 ASSETS = files(__package__) / "assets"
 SCRIPTS = ("service.js", "draft.js", "form.js", "result.js", "figures.js", "start.js")

@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import BaseModel, RootModel
 
 from rewardline import Sample
-from rewardline._pages.conversation import messages_for_page
-from rewardline._reading.reasoning import Reasoning
-from rewardline._sample import completion_turns, prompt_turns, with_reasoning
+from rewardline.completion.reasoning import Reasoning
 from rewardline.internal.config import dump_yaml
 from rewardline.internal.validation import validate, within
+from rewardline.pages.conversation import messages_for_page
+from rewardline.sample import completion_turns, prompt_turns, with_reasoning
 
 
 class TypedRequest(BaseModel):

@@ -22,6 +22,8 @@ from rewardline_server.sandbox.launcher import Launcher, SandboxError
 from rewardline_server.sandbox.limits import Budget
 from rewardline_server.sandbox.runs import Program, Sandbox, TestResult
 
+VERSION = 1
+
 _Outcomes = Generator[TestResult, None, None]
 
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from rewardline_server.http_client import RemoteError, shared_client, with_path
+from rewardline_server.remote.http_client import RemoteError, shared_client, with_path
 from rewardline_server.sandbox.runs import SHOWN, TestResult
 
 CONCURRENCY = 64

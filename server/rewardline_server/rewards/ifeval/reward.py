@@ -3,6 +3,8 @@
 from rewardline import Sample, Score, reward
 from rewardline_server.rewards.ifeval.task import read_checks
 
+VERSION = 1
+
 
 @reward(deterministic=True)
 def ifeval(sample: Sample, loose: bool = False, fraction: bool = False) -> Score:

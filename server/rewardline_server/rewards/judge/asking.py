@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, NamedTuple
 
-from rewardline._reading.channels import channels_as_tags
-from rewardline._reading.marks import without_end_tokens
-from rewardline._reading.reasoning import DEFAULT_REASONING, split_reasoning
-from rewardline_server.http_client import RemoteError
+from rewardline.completion.channels import channels_as_tags
+from rewardline.completion.marks import without_end_tokens
+from rewardline.completion.reasoning import DEFAULT_REASONING, split_reasoning
+from rewardline_server.remote.http_client import RemoteError
 from rewardline_server.rewards.judge.chat import Chat, TooLong
 from rewardline_server.rewards.judge.questions import Answer, Question
 from rewardline_server.rewards.judge.transcript import Transcript

@@ -6,8 +6,8 @@ from collections import Counter
 from functools import cache
 from typing import Any, NamedTuple
 
-from rewardline._reading.messages import message_text
-from rewardline_server.http_client import FailedRequest, HttpClient, RemoteError
+from rewardline.completion.messages import message_text
+from rewardline_server.remote.http_client import FailedRequest, HttpClient, RemoteError
 
 _UNSUPPORTED = re.compile(r"(?i)unsupported|not support|deprecated")
 _TOO_LONG = re.compile(

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import permutations
 
 from rewardline import Score
-from rewardline_server.http_client import RemoteError
+from rewardline_server.remote.http_client import RemoteError
 from rewardline_server.rewards.judge.asking import (
     Asker,
     JudgedSample,

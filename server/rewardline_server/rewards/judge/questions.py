@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
-from rewardline_server.http_client import RemoteError
+from rewardline_server.remote.http_client import RemoteError
 from rewardline_server.rewards.judge.sealing import seal
 
 Answer = TypeVar("Answer", covariant=True)

@@ -6,7 +6,7 @@ from typing import Any
 from pydantic import FiniteFloat, ValidationError
 
 from rewardline import InvalidTask, Sample
-from rewardline._files.records import parsed, value_at
+from rewardline.data.records import parsed, value_at
 from rewardline.internal.config import Section
 
 MOST_CRITERIA = 100

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from rewardline import Sample
-from rewardline._reading.results import split_results
-from rewardline._reading.turns import Turn
-from rewardline._sample import completion_turns, prompt_turns
+from rewardline.completion.results import split_results
+from rewardline.completion.turns import Turn
+from rewardline.sample import completion_turns, prompt_turns
 from rewardline_server.models.conversation import only_text
 from rewardline_server.rewards.judge.sealing import seal
 

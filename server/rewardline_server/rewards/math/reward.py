@@ -19,6 +19,8 @@ from rewardline_server.rewards.math.options import read_options
 from rewardline_server.rewards.math.scalars import Leniency
 from rewardline_server.rewards.parsing.answers import question_text, shorten
 
+VERSION = 1
+
 
 @reward(deterministic=True)
 @dataclass

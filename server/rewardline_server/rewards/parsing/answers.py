@@ -10,9 +10,9 @@ from decimal import Decimal
 from typing import Any
 
 from rewardline import InvalidTask, Sample
-from rewardline._reading.text_calls import take_calls
-from rewardline._reading.turns import Turn
-from rewardline._sample import prompt_turns
+from rewardline.completion.text_calls import take_calls
+from rewardline.completion.turns import Turn
+from rewardline.sample import prompt_turns
 
 SHOWN = 200
 _INVISIBLE_CATEGORIES = ("Cc", "Cf", "Mn", "Me", "Zs", "Zl", "Zp")

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from dataclasses import replace
 from typing import Any
 
-from rewardline._reading.calls import ToolCall
+from rewardline.completion.calls import ToolCall
 from rewardline_server.rewards.parsing.expected_calls import (
     AnyOf,
     Fields,

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from rewardline._reading.calls import ARGUMENT_KEYS, call_from_object, check_value
+from rewardline.completion.calls import ARGUMENT_KEYS, call_from_object, check_value
 
 _CALL_KEYS = {"name", "function", "optional", "type", "id", "call_id", "index", "status", *ARGUMENT_KEYS}
 # What BFCL ignores in a string, except a number's sign and decimal point.

@@ -17,17 +17,17 @@ from pathlib import Path
 from typing import Any
 
 from rewardline import Component, ConfigError, InvalidTask, Sample
-from rewardline._reading.reasoning import DEFAULT_REASONING, Reasoning
-from rewardline._reward import REWARDS
-from rewardline._sample import closes_unopened_reasoning
+from rewardline.completion.reasoning import DEFAULT_REASONING, Reasoning
 from rewardline.internal.plugins import describe
+from rewardline.reward_function import REWARDS
+from rewardline.sample import closes_unopened_reasoning
 from rewardline_server.models.batcher import MODEL_THREAD
-from rewardline_server.raw_sample import parse_sample
 from rewardline_server.registry.failures import Traceback
 from rewardline_server.registry.returns import BadReturn, clean_failure, read_components
 from rewardline_server.registry.signature import Instance, Signature
 from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.runners.workers.messages import HEADER, Assignment, Call, Failure, Outcome, frame
+from rewardline_server.samples.raw_sample import parse_sample
 
 HEARTBEAT = 0.05
 SPARE_DESCRIPTORS = 16

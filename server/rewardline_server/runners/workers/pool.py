@@ -11,11 +11,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from rewardline_server.pacing import paced
 from rewardline_server.registry.failures import log_once
 from rewardline_server.runners.workers.backlog import Backlog, Submission, Ticket
 from rewardline_server.runners.workers.messages import Assignment, Call, Failure, Outcome, WorkerReply
 from rewardline_server.runners.workers.process import WorkerProcess
+from rewardline_server.samples.pacing import paced
 from rewardline_server.telemetry.logs import log, warn_of_unopened_reasoning
 from rewardline_server.telemetry.metrics import Metrics
 

@@ -7,8 +7,8 @@ import uuid
 import pytest
 
 from rewardline import ConfigError, Sample
-from rewardline_server import http_client
-from rewardline_server.http_client import RemoteError
+from rewardline_server.remote import http_client
+from rewardline_server.remote.http_client import RemoteError
 from rewardline_server.rewards.judge.reward import Judge
 from tests.server.rewards.judge.stand_in import fails, says
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from rewardline._errors import RewardlineError
+from rewardline.errors import RewardlineError
 from rewardline_torch.devices import pick_dtype
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.generation.interface import Completion, Request

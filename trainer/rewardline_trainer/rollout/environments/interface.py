@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
-from rewardline._reading.calls import ToolCall
+from rewardline.completion.calls import ToolCall
 
 ToolSchema = dict[str, Any]
 

@@ -10,7 +10,7 @@ from typing import Any
 from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 
-from rewardline._reading.calls import ToolCall
+from rewardline.completion.calls import ToolCall
 from rewardline.internal.json_text import encode
 from rewardline_trainer.environment_config import OpenEnvConfig
 from rewardline_trainer.outage import Outage

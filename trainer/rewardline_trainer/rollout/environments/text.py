@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from rewardline._reading.calls import ToolCall
+from rewardline.completion.calls import ToolCall
 from rewardline_trainer.rollout.environments.caller import Caller
 from rewardline_trainer.rollout.environments.interface import Opening, Reply
 from rewardline_trainer.rollout.environments.tools import as_text

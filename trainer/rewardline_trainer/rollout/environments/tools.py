@@ -10,7 +10,7 @@ from pydantic.json_schema import GenerateJsonSchema
 from transformers.utils.chat_template_utils import parse_google_format_docstring
 
 from rewardline import ConfigError, ServiceUnavailable
-from rewardline._reading.calls import ToolCall
+from rewardline.completion.calls import ToolCall
 from rewardline.internal.json_text import encode
 from rewardline.internal.parameters import arguments, named_parameters, parameter_model
 from rewardline.internal.registry import unknown

@@ -1,0 +1,1 @@
+"""Calls to other servers, such as a judge."""

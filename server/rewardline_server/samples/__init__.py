@@ -1,0 +1,1 @@
+"""Samples as the service holds them between the request and a worker."""

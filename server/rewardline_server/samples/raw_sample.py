@@ -1,0 +1,169 @@
+"""A sample as the service's own process holds it: the JSON of each field, which only a worker parses."""
+
+import itertools
+import secrets
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import pydantic_core
+import xxhash
+from pydantic import ValidationError
+
+from rewardline import ConfigError, InvalidTask, Sample
+from rewardline.completion.reasoning import DEFAULT_REASONING, Reasoning
+from rewardline.internal import json_text
+from rewardline.internal.validation import validate
+from rewardline.sample import cut_after_each_turn, with_reasoning
+from rewardline_server.config import MAX_DEPTH
+from rewardline_server.samples import raw_json
+
+FIELDS = tuple(Sample.model_fields)
+LARGEST_CHECKED = 2 * raw_json.MOST_VALUES
+"""Bytes of messages that are validated on arrival. Larger ones are left to a worker, whose memory is limited."""
+LONGEST_NUMBER = 4000
+"""Digits of an `id`, a `group` or a count. A response or a record with a longer one could not be parsed."""
+
+_SEED = secrets.randbits(64)  # so that nobody can prepare two samples with one hash
+
+
+def hash_bytes(data: bytes) -> bytes:
+    return xxhash.xxh3_128_digest(data, _SEED)
+
+
+@dataclass(slots=True)
+class RawSample:
+    fields: dict[str, bytes]
+    id: str | int | None = None
+    group: str | int | None = None
+    token_count: int | None = None
+    reasoning: Reasoning = DEFAULT_REASONING
+    last_turn: int | None = None
+    """The index of the assistant turn after which the episode is cut off, for `options.turns`."""
+    _hashes: dict[str, bytes] | None = field(default=None, init=False, repr=False, compare=False)
+
+    @classmethod
+    def read(
+        cls, fields: dict[str, bytes], reasoning: Reasoning = DEFAULT_REASONING, keep_token_ids: bool = True
+    ) -> "RawSample":
+        """Validate a sample without parsing its long fields. Raises `ConfigError`."""
+        unchecked: dict[str, Any] = {"completion": ""} if "completion" in fields else {}
+        id_count = _count_integers(fields["token_ids"]) if "token_ids" in fields else None
+        for name, data in fields.items():
+            if not (_needs_no_check(name, data) or (name == "token_ids" and id_count is not None)):
+                unchecked[name] = _parse_to_check(name, data)
+        try:
+            checked = Sample.model_validate(unchecked)
+        except ValidationError:
+            checked = validate(Sample, unchecked, "field")
+        if checked.token_ids is not None:
+            id_count = len(checked.token_ids)
+        if not keep_token_ids:
+            fields.pop("token_ids", None)
+        count = id_count if checked.num_tokens is None else checked.num_tokens
+        return cls(fields, checked.id, checked.group, count, reasoning)
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.fields.values()))
+
+    def select(self, names: Collection[str]) -> dict[str, bytes]:
+        """The named fields. Without `token_ids`, `num_tokens` gives their count."""
+        selected = {name: data for name, data in self.fields.items() if name in names}
+        if "completion" not in selected:  # a sample must have one, and a cut needs its turns
+            selected["completion"] = b'""' if self.last_turn is None else self.fields["completion"]
+        if self.token_count is not None and "token_ids" not in selected:
+            selected["num_tokens"] = json_text.encode(self.token_count)
+        return selected
+
+    def key(self, names: Collection[str]) -> bytes:
+        """Equal for two samples only if they are the same to a reward that reads the named fields."""
+        if self._hashes is None:
+            self._hashes = {name: hash_bytes(_without_spaces(data)) for name, data in self.fields.items()}
+        hashes = b",".join([self._hashes.get(name, b"") for name in names])
+        return hashes + json_text.encode((self.token_count, self.reasoning.opened, self.last_turn))
+
+    def decode(self, names: Collection[str] = FIELDS) -> Sample:
+        """Parse it in a process whose memory has no limit. Raises `InvalidTask`."""
+        fields = self.select(names)
+        if any(map(raw_json.has_more_values, fields.values())):
+            raise InvalidTask(f"a field of the sample holds more than {raw_json.MOST_VALUES} JSON values")
+        return parse_sample(fields, self.reasoning, self.last_turn)
+
+
+def encode_fields(row: Mapping[str, Any] | Sample) -> dict[str, bytes]:
+    """The fields of a sample that is already parsed."""
+    items = row.model_dump(exclude_none=True) if isinstance(row, Sample) else row
+    return {name: pydantic_core.to_json(value, inf_nan_mode="constants") for name, value in items.items()}
+
+
+def parse_sample(fields: Mapping[str, bytes], reasoning: Reasoning, last_turn: int | None) -> Sample:
+    """Raises `InvalidTask`."""
+    values = {name: parse_field(name, data) for name, data in fields.items()}
+    try:
+        sample = validate(Sample, values, "field")
+    except ConfigError as error:
+        raise InvalidTask(str(error)) from None
+    if reasoning is not DEFAULT_REASONING:
+        sample = with_reasoning(sample, reasoning)
+    if last_turn is not None:
+        sample = next(itertools.islice(cut_after_each_turn(sample), last_turn, None))
+    return sample
+
+
+def parse_field(name: str, data: bytes) -> Any:
+    """Raises `InvalidTask`."""
+    try:
+        return pydantic_core.from_json(data)
+    except ValueError:
+        pass
+    if raw_json.is_deeper(data, MAX_DEPTH):
+        if name != "completion":
+            raise InvalidTask(f"the sample's {name} is nested more than {MAX_DEPTH} levels deep")
+        data = raw_json.cut_nesting(data, MAX_DEPTH)  # the policy wrote it, so it must get a score
+    try:
+        return json_text.decode(data)
+    except ValueError as error:
+        if name == "completion" and not isinstance(error, UnicodeError):
+            return json_text.decode(raw_json.quote_long_integers(data))
+        raise InvalidTask(f"the sample's {name} cannot be read: {error}") from None
+
+
+def _without_spaces(data: bytes) -> bytes:
+    """So that callers whose JSON differs only in layout share scores. For long values it is not worth the time."""
+    if len(data) < 4096 and data.startswith((b"{", b"[")):
+        with suppress(msgspec.DecodeError, RecursionError):
+            return msgspec.json.format(data, indent=-1)
+    return data
+
+
+def _needs_no_check(name: str, data: bytes) -> bool:
+    if name in ("completion", "prompt"):
+        return data.startswith(b'"') or (data.startswith(b"[") and len(data) > LARGEST_CHECKED)
+    return name == "answer" or (name == "info" and data.startswith(b"{"))
+
+
+def _parse_to_check(name: str, data: bytes) -> Any:
+    if name not in FIELDS:
+        return None
+    if len(data) > LONGEST_NUMBER and data.lstrip(b"-")[:1].isdigit():
+        raise ConfigError(f"is a number of more than {LONGEST_NUMBER} digits", name)
+    if raw_json.has_more_values(data):
+        raise ConfigError(f"holds more than {raw_json.MOST_VALUES} JSON values", name)
+    try:
+        return parse_field(name, data)
+    except InvalidTask as error:
+        if name in ("completion", "prompt"):
+            return ""  # it is the result of this sample alone that will say so
+        raise ConfigError(str(error), name) from None
+
+
+def _count_integers(data: bytes) -> int | None:
+    """The length of a JSON array of whole numbers, or `None` for any other value."""
+    marks = data.translate(None, b"0123456789 \t\r\n")
+    commas = len(marks) - 2
+    if marks != b"[%s]" % (b"," * commas):
+        return None
+    return commas + 1 if commas or data[1:-1].strip() else 0

@@ -1,1 +1,0 @@
-"""The commands that work on files and runs. They know rewards only through `POST /score`."""

@@ -1,0 +1,1 @@
+"""The client, its chunks and the wire types."""

@@ -1,0 +1,235 @@
+"""Sync and async clients of the service."""
+
+import asyncio
+import itertools
+import os
+import secrets
+import time
+from collections.abc import Iterable, Mapping, Sequence, Sized
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Any, Generic, Self, TypeVar
+
+import httpx
+
+from rewardline.client.chunks import SampleLike
+from rewardline.client.protocol import Backoff, EncodedRequest, Plan, RewardLike, is_transient, parse
+from rewardline.client.schema import RECORD_HEADER, RewardInfo, RewardList, ScoreResponse
+from rewardline.errors import ConfigError
+
+DEFAULT_URL = "http://127.0.0.1:8400"
+REQUESTS_PER_TIMEOUT = 4
+"""A call's requests share the service, so one that keeps more than this many in flight waits longer for each."""
+
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+Transport = TypeVar("Transport")
+
+
+def _http_options(url: str, api_key: str | None, concurrency: int, record: bool) -> dict[str, Any]:
+    try:
+        base = httpx.URL(url)
+    except httpx.InvalidURL as error:
+        raise ConfigError(f"not a valid URL: {error}", "url") from None
+    if base.scheme not in ("http", "https") or not base.host:
+        raise ConfigError(f"must begin with http:// or https://, as in {DEFAULT_URL}", "url")
+    if concurrency < 1:
+        raise ConfigError("must be at least 1", "concurrency")
+    headers = {"content-type": "application/json"}
+    if not record:
+        headers[RECORD_HEADER] = "no"
+    if key := api_key or os.environ.get("REWARDLINE_API_KEY"):
+        headers["authorization"] = f"Bearer {key}"
+    return {
+        "base_url": base,
+        "headers": headers,
+        "limits": httpx.Limits(
+            max_connections=max(100, concurrency), max_keepalive_connections=max(20, concurrency)
+        ),
+        "trust_env": base.host not in ("127.0.0.1", "localhost", "::1"),  # no proxy can reach our loopback
+    }
+
+
+def _detached(response: httpx.Response) -> httpx.Response:
+    """httpx's response and its stream refer to each other, so the request's body would live until a collection."""
+    response.stream = httpx.ByteStream(b"")
+    return response
+
+
+class _Connection(Generic[Http, Transport]):
+    """The arguments of both clients. Their decisions are in `Plan` and `Backoff`, which leaves them the waiting."""
+
+    _http_type: type[Http]
+
+    def __init__(
+        self,
+        url: str = DEFAULT_URL,
+        *,
+        api_key: str | None = None,
+        timeout: float | None = 600,
+        retry_seconds: float = 30,
+        batch_size: int = 512,
+        concurrency: int = 16,
+        record: bool = True,
+        transport: Transport | None = None,
+    ) -> None:
+        options: dict[str, Any] = _http_options(url, api_key, concurrency, record) | {"transport": transport}
+        self._http: Http = self._http_type(**options)
+        self._timeout, self._retry_seconds = timeout, retry_seconds
+        self._batch_size, self._concurrency = batch_size, concurrency
+
+    def _patience(self, samples: Iterable[SampleLike]) -> float:
+        """By how much a call's timeout is multiplied."""
+        requests = len(samples) / self._batch_size if isinstance(samples, Sized) else self._concurrency
+        return max(1, min(requests, self._concurrency) / REQUESTS_PER_TIMEOUT)
+
+    def _build(self, method: str, path: str, body: bytes | None = None, patience: float = 1) -> httpx.Request:
+        """Its id stays the same over retries, by which a service that records knows a repeat."""
+        seconds = None if self._timeout is None else self._timeout * patience
+        timeout = httpx.Timeout(seconds, connect=10, pool=None)
+        headers = {"x-request-id": secrets.token_hex(8)}
+        return self._http.build_request(method, path, content=body, headers=headers, timeout=timeout)
+
+
+class Client(_Connection[httpx.Client, httpx.BaseTransport]):
+    """Scores samples through a Rewardline service.
+
+    Args:
+        api_key: By default `REWARDLINE_API_KEY`.
+        timeout: Seconds to wait for one request's answer, and in proportion longer for a call that keeps more
+            than four full batches in flight.
+        retry_seconds: How long to keep trying a service that is down or overloaded.
+        batch_size: Samples per request. A group is kept whole.
+        concurrency: The most requests that one call has in flight.
+        record: Whether a service that records may record these samples.
+    """
+
+    _http_type = httpx.Client
+
+    def score(
+        self,
+        samples: Iterable[SampleLike],
+        rewards: Sequence[RewardLike] | None = None,
+        *,
+        context: Mapping[str, Any] | None = None,
+        fingerprint: str | None = None,
+        partial_groups: bool = False,
+    ) -> ScoreResponse:
+        """Score any number of samples. Results keep their order, and all come from one fingerprint."""
+        plan = Plan(samples, rewards, context, fingerprint, self._batch_size, partial_groups)
+        if probe := plan.probe():
+            plan.read_probe(self._send(self._build("POST", "score", probe.body)))
+        requests = plan.requests()
+        first = list(itertools.islice(requests, 2))
+        if len(first) == 1:
+            plan.read(first[0].places, self._send(self._build("POST", "score", first[0].body)))
+        else:
+            self._send_concurrently(plan, itertools.chain(first, requests), self._patience(samples))
+        return plan.response()
+
+    def rewards(self) -> list[RewardInfo]:
+        """The rewards that the service offers."""
+        return parse(RewardList, self._send(self._build("GET", "rewards"))).rewards
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _send_concurrently(self, plan: Plan, requests: Iterable[EncodedRequest], patience: float) -> None:
+        in_flight: dict[Future[httpx.Response], list[int]] = {}
+
+        def read_until(left: int) -> None:
+            while len(in_flight) > left:
+                for answered in wait(in_flight, return_when=FIRST_COMPLETED).done:
+                    plan.read(in_flight.pop(answered), answered.result())
+
+        threads = ThreadPoolExecutor(self._concurrency, "rewardline")
+        try:
+            for places, body in requests:
+                read_until(self._concurrency - 1)
+                request = self._build("POST", "score", body, patience)
+                in_flight[threads.submit(self._send, request)] = places
+            read_until(0)
+        finally:
+            threads.shutdown(wait=False)  # a refusal, or Ctrl-C, does not wait for the other requests
+
+    def _send(self, request: httpx.Request) -> httpx.Response:
+        backoff = Backoff(self._http.base_url, self._retry_seconds)
+        while True:
+            try:
+                response = self._http.send(request)
+            except httpx.TransportError as error:
+                time.sleep(backoff.delay(error))
+                continue
+            if not is_transient(response):
+                return _detached(response)
+            time.sleep(backoff.delay(response))
+
+
+class AsyncClient(_Connection[httpx.AsyncClient, httpx.AsyncBaseTransport]):
+    """`Client` for asyncio, with the same arguments."""
+
+    _http_type = httpx.AsyncClient
+
+    async def score(
+        self,
+        samples: Iterable[SampleLike],
+        rewards: Sequence[RewardLike] | None = None,
+        *,
+        context: Mapping[str, Any] | None = None,
+        fingerprint: str | None = None,
+        partial_groups: bool = False,
+    ) -> ScoreResponse:
+        """Score any number of samples. Results keep their order, and all come from one fingerprint."""
+        plan = Plan(samples, rewards, context, fingerprint, self._batch_size, partial_groups)
+        if probe := plan.probe():
+            plan.read_probe(await self._send(self._build("POST", "score", probe.body)))
+        patience = self._patience(samples)
+        in_flight: dict[asyncio.Task[httpx.Response], list[int]] = {}
+
+        async def read_until(left: int) -> None:
+            while len(in_flight) > left:
+                done, _ = await asyncio.wait(in_flight, return_when=asyncio.FIRST_COMPLETED)
+                for answered in done:
+                    plan.read(in_flight.pop(answered), answered.result())
+
+        try:
+            for places, body in plan.requests():
+                await read_until(self._concurrency - 1)
+                request = self._build("POST", "score", body, patience)
+                in_flight[asyncio.create_task(self._send(request))] = places
+                await asyncio.sleep(0)  # encoding the next request holds the loop
+            await read_until(0)
+        finally:
+            for task in in_flight:
+                task.cancel()
+            await asyncio.gather(*in_flight, return_exceptions=True)
+        return plan.response()
+
+    async def rewards(self) -> list[RewardInfo]:
+        """The rewards that the service offers."""
+        return parse(RewardList, await self._send(self._build("GET", "rewards"))).rewards
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def _send(self, request: httpx.Request) -> httpx.Response:
+        backoff = Backoff(self._http.base_url, self._retry_seconds)
+        while True:
+            try:
+                response = await self._http.send(request)
+            except httpx.TransportError as error:
+                await asyncio.sleep(backoff.delay(error))
+                continue
+            if not is_transient(response):
+                return _detached(response)
+            await asyncio.sleep(backoff.delay(response))

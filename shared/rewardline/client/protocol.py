@@ -1,0 +1,157 @@
+"""The client's decisions, free of I/O so that the sync and async clients share them."""
+
+import random
+import time
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import httpx
+from pydantic import ValidationError
+
+from rewardline.client.chunks import Chunk, Chunker, SampleLike
+from rewardline.client.schema import UNREAD_HEADER, WHOLE_GROUPS_HEADER, Result, RewardSpec, ScoreResponse
+from rewardline.errors import FingerprintMismatch, NoRewardWarning, RequestError, ServiceUnavailable
+from rewardline.internal.retry_after import retry_after
+from rewardline.internal.validation import M
+
+RewardLike = str | RewardSpec | Mapping[str, Any]
+
+LONGEST_STEP = 5.0
+FOREIGN = "http_error"
+"""The code of an error that something other than the service sent."""
+RETRIED_STATUSES = {408, 429, 502, 503, 504}
+# Scoring has no side effects, so any broken exchange may be repeated. A read timeout is not:
+# the service is probably still at work, and a second copy would add to its load.
+RETRIED_ERRORS = (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ConnectTimeout, httpx.WriteTimeout)
+
+
+class EncodedRequest(NamedTuple):
+    places: list[int]
+    """The indices of its samples among the caller's."""
+    body: bytes
+
+
+class Plan:
+    """One call to `score`: the requests to send, and the results that have come."""
+
+    def __init__(
+        self,
+        samples: Iterable[SampleLike],
+        rewards: Sequence[RewardLike] | None,
+        context: Mapping[str, Any] | None,
+        fingerprint: str | None,
+        batch_size: int,
+        partial_groups: bool = False,
+    ) -> None:
+        rewards = [rewards] if isinstance(rewards, str | RewardSpec | Mapping) else rewards
+        self._head: dict[str, Any] = {
+            "rewards": None if rewards is None else [_reward_fields(each) for each in rewards],
+            "context": None if context is None else dict(context),
+            "fingerprint": fingerprint,
+        }
+        if partial_groups:  # an older service would refuse the field
+            self._head["partial_groups"] = True
+        self._chunker = Chunker(samples, batch_size)
+        self._results: dict[int, Result] = {}
+
+    def probe(self) -> EncodedRequest | None:
+        """For a large call, a request without samples. Its answer says what need not be sent."""
+        return EncodedRequest([], Chunk(shares=False).body(self._head)) if self._chunker.is_large else None
+
+    def read_probe(self, response: httpx.Response) -> None:
+        self.read([], response)
+        if (unread := response.headers.get(UNREAD_HEADER)) is not None:
+            self._chunker.learn(unread.split(","), response.headers.get(WHOLE_GROUPS_HEADER) != "no")
+
+    def requests(self) -> Iterator[EncodedRequest]:
+        for chunk in self._chunker:
+            yield EncodedRequest([row.place for row in chunk.rows], chunk.body(self._head))
+
+    def read(self, places: list[int], response: httpx.Response) -> None:
+        try:
+            answer = parse(ScoreResponse, response)
+        except RequestError as error:
+            if error.field and error.field.startswith("samples["):  # count as the caller does
+                place, _, rest = error.field.removeprefix("samples[").partition("]")
+                error.field = f"samples[{places[int(place)]}]{rest}"
+            raise
+        # Later requests carry the first answer's fingerprint. Those that were already sent could not.
+        if self._head["fingerprint"] not in (None, answer.fingerprint):
+            message = f"the rewards changed during the call: the fingerprint is now {answer.fingerprint}"
+            raise FingerprintMismatch(message, 409, "fingerprint_mismatch", "fingerprint")
+        self._head["fingerprint"] = answer.fingerprint
+        self._results.update(zip(places, answer.results, strict=True))
+
+    def response(self) -> ScoreResponse:
+        results = [self._results[place] for place in range(len(self._results))]
+        if skipped := [index for index, result in enumerate(results) if result.status == "skipped"]:
+            first = results[skipped[0]]
+            name = f"sample {first.id!r}" if first.id is not None else f"the sample at index {skipped[0]}"
+            message = f"no reward applied to {len(skipped)} of {len(results)} samples, such as {name}"
+            warnings.warn(message, NoRewardWarning, stacklevel=3)
+        return ScoreResponse(results=results, fingerprint=self._head["fingerprint"])
+
+
+class Backoff:
+    """Decides whether, and when, a failed request is sent again."""
+
+    def __init__(self, url: httpx.URL, patience: float) -> None:
+        self._url = url.copy_with(userinfo=b"")
+        self._patience = patience
+        self._deadline: float | None = None
+        self._step = 0.1
+
+    def delay(self, failure: httpx.Response | httpx.TransportError) -> float:
+        """Seconds to wait before the next try. Raises `ServiceUnavailable` when there is to be none."""
+        now = time.monotonic()
+        self._deadline = self._deadline or now + self._patience
+        wait = min(self._step * random.uniform(1, 1.5), self._deadline - now)
+        self._step = min(2 * self._step, LONGEST_STEP)
+        if isinstance(failure, httpx.Response):
+            asked, (message, code, _) = retry_after(failure) or 0, _problem(failure)
+            cause = message if code == FOREIGN else f"HTTP {failure.status_code}: {message}"
+            retried = asked <= max(self._patience, LONGEST_STEP)
+            if not retried:
+                cause += f"; it asks for a wait of {asked:.0f} s"
+            wait = max(wait, asked * random.uniform(1, 1.25))  # callers refused together return apart
+        else:
+            cause, retried = f"{type(failure).__name__}: {failure}", isinstance(failure, RETRIED_ERRORS)
+        if not retried or now >= self._deadline:
+            raise ServiceUnavailable(f"the reward service at {self._url} is not answering ({cause})")
+        return wait
+
+
+def is_transient(response: httpx.Response) -> bool:
+    """A 500 that is not the service's own comes from a proxy, as when a replica dies under a request."""
+    status = response.status_code
+    return status in RETRIED_STATUSES or (status == 500 and _problem(response)[1] == FOREIGN)
+
+
+def parse(model: type[M], response: httpx.Response) -> M:
+    """The response's content, or the error that it reports."""
+    status = response.status_code
+    if response.is_success:
+        try:
+            return model.model_validate_json(response.content)
+        except ValidationError:
+            raise ServiceUnavailable("the server that answered is not a Rewardline service") from None
+    message, code, field = _problem(response)
+    if response.is_server_error:
+        raise ServiceUnavailable(f"the reward service failed: {message}")
+    raise (FingerprintMismatch if status == 409 else RequestError)(message, status, code, field)
+
+
+def _problem(response: httpx.Response) -> tuple[str, str, str | None]:
+    """A refusal's message, code and field."""
+    try:
+        error = response.json()["error"]
+        return error["message"], error["code"], error["field"]
+    except (ValueError, KeyError, TypeError):
+        return f"HTTP {response.status_code} {response.reason_phrase}", FOREIGN, None
+
+
+def _reward_fields(reward: RewardLike) -> str | dict[str, Any]:
+    if isinstance(reward, RewardSpec):
+        return reward.model_dump(exclude_unset=True)  # what is unset comes from the service's config
+    return reward if isinstance(reward, str) else dict(reward)

@@ -1,0 +1,163 @@
+"""What travels between a caller and the service."""
+
+import operator
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+from typing_extensions import TypedDict
+
+from rewardline.sample import Sample
+
+Status = Literal["ok", "skipped", "invalid", "error"]
+
+RECORD_HEADER = "x-rewardline-record"
+"""In a request, `no` keeps its samples out of the service's records."""
+UNREAD_HEADER = "x-rewardline-unread"
+"""In a response, the fields of a sample that none of the request's rewards reads."""
+WHOLE_GROUPS_HEADER = "x-rewardline-whole-groups"
+"""In a response, `yes` if one of the request's rewards must see each group whole."""
+
+
+class RewardOptions(TypedDict, total=False):
+    """How any reward reads a completion."""
+
+    reasoning: Literal["opened"]
+    """The chat template opens the reasoning, so a completion that never closes it has no final text."""
+    turns: Literal["sum", "mean"]
+    """Score each assistant turn as if the episode ended there, and add the scores up or average them."""
+
+
+def _is_none(value: object) -> bool:
+    return value is None
+
+
+class RewardSpec(BaseModel):
+    """A reward and how to use it. A bare name, and parameters outside `params`, are accepted too."""
+
+    model_config = ConfigDict(
+        extra="forbid", use_attribute_docstrings=True, json_schema_extra={"additionalProperties": True}
+    )
+
+    type: str
+    """A built-in, a plug-in, or a name that the service's config defines."""
+    name: Annotated[str, Field(min_length=1, max_length=200)] | None = None
+    """The component's name in results; by default, `type`."""
+    weight: FiniteFloat = 1.0
+    params: dict[str, Any] = Field(default_factory=dict)
+    when: dict[str, Any] | None = None
+    """`info` fields and the value, or list of values, that each must have for the reward to apply."""
+    timeout: Annotated[FiniteFloat, Field(gt=0, le=86_400)] | None = None
+    """Seconds that one sample may take."""
+    on_error: Literal["mask", "skip"] | FiniteFloat = "mask"
+    """What an `error` does to the result: make it `null`, add nothing, or add this number."""
+    answer_from: Annotated[str, Field(pattern=r"^(info|answer)(\.[^.]+)+$")] | None = None
+    """Where to read the answer, such as `info.tests`."""
+    options: RewardOptions = Field(default_factory=RewardOptions)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_params(cls, data: Any) -> Any:
+        if isinstance(data, str):
+            return {"type": data}
+        if not isinstance(data, Mapping) or not isinstance(params := data.get("params", {}), Mapping):
+            return data
+        flat = {key: value for key, value in data.items() if key not in cls.model_fields}
+        if twice := flat.keys() & params.keys():
+            raise ValueError(f"{min(twice)!r:.100} is given both under 'params' and beside it")
+        return {key: value for key, value in data.items() if key not in flat} | {"params": {**params, **flat}}
+
+
+class ScoreRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    samples: list[Sample]
+    rewards: Annotated[list[RewardSpec], Field(min_length=1, max_length=256)] | None = None
+    """Left out: the config's `default`."""
+    context: dict[str, Any] | None = None
+    """Handed to rewards that ask for it, such as the training step."""
+    fingerprint: str | None = None
+    """If it differs from the service's for these rewards, the answer is 409."""
+    partial_groups: bool = False
+    """The samples may be only part of their groups, so a group reward is refused."""
+
+
+class Component(BaseModel):
+    """One reward's verdict on one sample."""
+
+    score: float | None
+    weight: float = 1.0
+    status: Status
+    reason: str = ""
+    details: dict[str, Any] = Field(default_factory=dict)
+    components: "dict[str, Component] | None" = Field(default=None, exclude_if=operator.not_)
+    """The parts of a composite reward."""
+    turns: list[float] | None = Field(default=None, exclude_if=_is_none)
+    """Where `score` was earned: one unweighted number for each assistant turn."""
+
+    @property
+    def counted_score(self) -> float | None:
+        """The unweighted number that the total counts: `score`, or after an error the number of `on_error`."""
+        return self.details.get("on_error") if self.status == "error" else self.score
+
+
+class Result(BaseModel):
+    """A sample's total: the weighted sum of its `ok` components, or `None` and the status that says why."""
+
+    id: str | int | None = None
+    score: float | None
+    status: Status
+    components: dict[str, Component]
+    turns: list[float] | None = Field(default=None, exclude_if=_is_none)
+    """Where `score` was earned: one number for each assistant turn. Present only if a reward gave them."""
+
+    @property
+    def reason(self) -> str:
+        """Each component's reason. For a `null`, only those of the components that caused it."""
+        parts = self.components.items()
+        reasons = [f"{name}: {part.reason}" for name, part in parts if self.status in ("ok", part.status)]
+        return "; ".join(reasons) or "the total is not finite"
+
+
+class ScoreResponse(BaseModel):
+    results: list[Result]
+    fingerprint: str
+
+    @property
+    def scores(self) -> list[float | None]:
+        """Each sample's total, in the samples' order."""
+        return [result.score for result in self.results]
+
+    @property
+    def names(self) -> list[str]:
+        """The components' names: the columns of `matrix`."""
+        return list(self.results[0].components) if self.results else []
+
+    @property
+    def matrix(self) -> list[list[float | None]]:
+        """Unweighted scores, one row per sample and one column per reward."""
+        return [[part.score for part in result.components.values()] for result in self.results]
+
+
+class RewardInfo(BaseModel):
+    """A reward that the service offers."""
+
+    name: str
+    type: str
+    description: str
+    parameters: dict[str, Any]
+    """Each parameter's JSON Schema."""
+    defaults: dict[str, Any]
+    group: bool
+    deterministic: bool
+    usable: bool = True
+    """False for a type that a request can use only under a name from the service's config."""
+    settable: list[str] = Field(default_factory=list)
+    """The parameters that a request may set."""
+    required: list[str] = Field(default_factory=list)
+    """The parameters that have no default and that the config does not set."""
+
+
+class RewardList(BaseModel):
+    rewards: list[RewardInfo]
+    default: list[str]

@@ -1,0 +1,1 @@
+"""The `rewardline` command: one file or folder for each of its commands."""

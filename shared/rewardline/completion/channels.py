@@ -1,0 +1,77 @@
+"""Rewrites a turn that is a series of messages, as gpt-oss's is, in the tags that other families use."""
+
+import re
+from collections.abc import Iterator
+
+from rewardline.completion.marks import THINK, TOOL_RESPONSE, Marks
+
+# gpt-oss and Muse end a header with the first; Inkling has one token for each kind of content.
+_HEADER_ENDS = ("<|message|>", "<|content_thinking|>", "<|content_text|>", "<|content_invoke_tool_json|>")
+_SPECIAL_TOKENS = (*_HEADER_ENDS, "<|channel|>")
+_SPECIAL = Marks(_SPECIAL_TOKENS)
+_HEADER_END = re.compile("|".join(map(re.escape, _HEADER_ENDS)))
+_MESSAGE_END = re.compile(r"<\|(?:end|call|return|start|eom|eot|end_message|content_model_end_sampling)\|>")
+_RECIPIENT = re.compile(r"to=(?:functions\.)?([\w.-]+)")
+
+# Decoded without special tokens, a header runs into the text around it.
+_TO = r" ?to=[\w.-]{1,100}?"
+_TYPE = r"(?: ?(?:json|code))?"
+_CALL_HEADER = (
+    rf"(?:(?:commentary|analysis){_TO}(?:{_TYPE}(?=\s?\{{)| code)|{_TO}(?:commentary|analysis){_TYPE})"
+)
+_BARE_HEADER = re.compile(
+    rf"((?:^|assistant){_CALL_HEADER}|assistant(?:final|analysis|commentary)|^(?:analysis|commentary)"
+    r"|functions\.[\w.-]{1,100} to=assistant(?:commentary)?)"
+)
+_BARE_HEADERS = ("assistantfinal", "assistantanalysis", "assistantcommentary", "assistant to=functions.")
+_BARE_LATER = Marks(_BARE_HEADERS)
+# "analysisWe need" is a channel; "analysis of variance" and "analysisResult = 1" are not.
+_BARE_START = re.compile(rf"analysis[A-Z][a-z'’]*[,:.]? [^=]|{_CALL_HEADER}")
+
+CHANNEL_MARKS = (*_SPECIAL_TOKENS, *_BARE_HEADERS)
+CHANNEL_STARTS = ("<|", "analysis", "commentary", "to=")
+
+
+def channels_as_tags(text: str) -> str | None:
+    """`None` if the text has no channels."""
+    if _SPECIAL.occur_in(text):
+        messages = _marked_messages(text)
+    elif _BARE_START.match(text) or _BARE_LATER.occur_in(text):
+        messages = _bare_messages(text)
+    else:
+        return None
+    tagged = [_as_tags(header, body) for header, body in messages]
+    if tagged and tagged[-1].startswith(THINK.opener):
+        tagged[-1] = tagged[-1].removesuffix(THINK.closer)  # no answer follows, so it is unfinished
+    return "".join(tagged)
+
+
+def _marked_messages(text: str) -> Iterator[tuple[str, str]]:
+    for index, message in enumerate(_MESSAGE_END.split(text)):
+        if end := _HEADER_END.search(message):
+            yield message[: end.end()], message[end.end() :]
+        elif index == 0 and message.strip():
+            yield "analysis", message  # the prompt held its header
+
+
+def _bare_messages(text: str) -> Iterator[tuple[str, str]]:
+    opening, *rest = _BARE_HEADER.split(text)
+    if opening.strip():
+        yield "analysis", opening
+    for header, body in zip(rest[::2], rest[1::2], strict=True):
+        if "to=" in header:  # the channel and the content's type have run into the recipient's name
+            header = re.sub(r"(?:commentary|analysis)? ?(?:json|code)?$", "", header)
+        yield header, body
+
+
+def _as_tags(header: str, body: str) -> str:
+    recipient = found[1] if (found := _RECIPIENT.search(header)) else None
+    if recipient == "assistant" or "<|message_tool|>" in header or header.startswith("tool "):
+        return TOOL_RESPONSE.opener + body.replace(TOOL_RESPONSE.closer, " ") + TOOL_RESPONSE.closer
+    if "<|content_invoke_tool_json|>" in header:
+        return f"<tool_call>{body}</tool_call>"
+    if recipient not in (None, "self", "user"):
+        return body if body.startswith("<atem:") else f"<function={recipient}>{body}</function>"
+    if recipient == "self" or "analysis" in header or "<|content_thinking|>" in header:
+        return THINK.opener + body.replace(THINK.closer, " ") + THINK.closer
+    return body

@@ -1,0 +1,233 @@
+"""What is particular to each published data set: the columns that mark it, and where its fields are.
+
+Answers are passed on as they are stored. Reading them is the rewards' work.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any
+
+from rewardline.data import conversations
+from rewardline.data.records import ArrowRecord, Record, parsed, value_at, without_nulls
+from rewardline.errors import ConfigError
+
+Rule = str | Callable[[Record], Any]
+"""A column's dotted path, or a function of the row. `None` leaves the field to the usual columns."""
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    name: str
+    marks: tuple[str, ...]
+    """The columns, or paths inside them, that a row of this layout fills."""
+    rules: Mapping[str, Rule] = field(default_factory=dict)
+    """For a sample's fields. Any other name is a key of `info`, for rows that have no such column."""
+    rewards: tuple[str, ...] = ()
+    """The verifiers that can read its answers. Empty if that differs from row to row."""
+    replaces: tuple[str, ...] = ()
+    """Columns that stay out of `info`, since the row holds them in another form."""
+    unless: tuple[str, ...] = ("answer", "ground_truth")
+    """Columns that rule the layout out. Beside a row's own answer, tests are there for `answer_from`."""
+
+    def fits(self, record: Record) -> bool:
+        # A table that mixes several data sets has all their columns, and fills each row's others with nulls.
+        is_marked = all(value_at(record, mark) is not None for mark in self.marks)
+        return is_marked and _first(record, *self.unless) is None
+
+    def read(self, name: str, record: Record) -> Any:
+        rule = self.rules[name]
+        return value_at(record, rule) if isinstance(rule, str) else rule(record)
+
+
+def _columns(*paths: str, **renamed: str) -> Rule:
+    """An object of those of these columns that a row fills."""
+    named = {path.rpartition(".")[2]: path for path in paths} | renamed
+    return lambda row: {
+        key: value for key, path in named.items() if (value := value_at(row, path)) is not None
+    }
+
+
+def _first(row: Record, *columns: str) -> Any:
+    return next((row[column] for column in columns if row.get(column) is not None), None)
+
+
+def _task_with(addition: Callable[[Record], str]) -> Rule:
+    """The task's text, and then what a policy needs to answer it. A row's own `prompt` is left as it is."""
+
+    def prompt(row: Record) -> Any:
+        task = _first(row, "question", "problem", "question_content", "text")
+        if row.get("prompt") is not None or not isinstance(task, str):
+            return None
+        return f"{task}\n\n{more}" if (more := addition(row)) and more not in task else task
+
+    return prompt
+
+
+def _starter_code(row: Record) -> str:
+    code = str(row.get("starter_code") or "").strip()
+    return f"```python\n{code}\n```" if code else ""
+
+
+def _declarations(row: Record) -> str:
+    functions = parsed(row.get("test_info"))
+    lines = (
+        [value_at(each, "function_declaration") for each in functions] if isinstance(functions, list) else []
+    )
+    return _starter_code({"starter_code": "\n".join(str(line) for line in lines if line)})
+
+
+def _first_test(row: Record) -> str:
+    tests = parsed(row["test_list"])
+    return f"It must pass tests such as:\n{tests[0]}" if isinstance(tests, list) and tests else ""
+
+
+def _lettered_options(row: Record) -> str:
+    options = parsed(row["options"])
+    listed = options if isinstance(options, list) else []
+    return "\n".join(f"{chr(ord('A') + at)}. {text}" for at, text in enumerate(listed))
+
+
+def _bfcl_prompt(row: Record) -> Any:
+    first, *later = parsed(row["question"])
+    if later:
+        raise ConfigError(
+            "BFCL's tasks of several turns need its own environments; only single turns are read"
+        )
+    return first
+
+
+def _bfcl_answer(row: Record) -> Any:
+    if row.get("ground_truth") is None and "irrelevance" in str(row.get("id")):
+        return []  # these tasks have no file of answers: no call is right
+    # Accepted values are always in lists, so a null is only the padding of a Parquet struct.
+    return without_nulls(parsed(row.get("ground_truth")))
+
+
+def _gym_finish_reason(row: Record) -> str | None:
+    if value_at(row, "response.incomplete_details.reason") == "max_output_tokens":
+        return "length"
+    return "stop" if value_at(row, "response.status") == "completed" else None
+
+
+def _unpadded(row: Record, path: str) -> Any:
+    """Without the nulls that Parquet adds, which would count as a call's arguments or hide a tool's result."""
+    value = value_at(row, path)
+    return without_nulls(value) if isinstance(row, ArrowRecord) else value
+
+
+def _gym_calls(row: Record) -> Record:
+    """Gym grades the calls of every turn, and passes over arguments beyond those that it expects."""
+    return {"calls": parsed(_unpadded(row, "expected_answers")), "scope": "episode", "extra_arguments": True}
+
+
+def _gym_grading_mode(row: Record) -> str | None:
+    """Gym's default for a choice is a box with one letter. Its rollouts drop the mode, so the prompt must ask."""
+    is_choice = row["expected_answer"] in list("ABCDEFGHIJ")
+    asks_for_box = "boxed" in str(value_at(row, f"{_GYM}.input"))
+    return "strict_single_letter_boxed" if is_choice and asks_for_box else None
+
+
+def _tools_in(path: str) -> Rule:
+    return lambda row: conversations.chat_tools(parsed(value_at(row, path)))
+
+
+_GYM, _VERL = "responses_create_params", "reward_model.ground_truth"
+_CODE, _SHORT_ANSWER, _TOOL_CALL = ("code",), ("exact_match", "f1"), ("tool_call",)
+_WITH_STARTER_CODE = _task_with(_starter_code)
+_GYM_ANSWER: dict[str, Rule] = {"answer": "expected_answer", "grading_mode": _gym_grading_mode}
+
+# fmt: off
+CONVERSATIONS = (
+    Layout("a run's rollouts", ("format_version", "step", "result.components"), unless=(),
+           replaces=("format_version", "step", "result", "context", "source", "request")),
+    Layout("NeMo Gym", (f"{_GYM}.input",), {
+        "prompt": lambda row: conversations.from_responses_request(parsed(row[_GYM])),
+        "completion": lambda row: _unpadded(row, "response.output"),
+        "finish_reason": _gym_finish_reason,
+        "num_tokens": "response.usage.output_tokens",
+        "tools": _tools_in(f"{_GYM}.tools"),
+    }, replaces=(_GYM, "response"), unless=()),
+    Layout("ShareGPT", ("conversations.0",), {
+        "prompt": lambda row: conversations.from_sharegpt(row)[0],
+        "completion": lambda row: conversations.from_sharegpt(row)[1],
+    }, unless=("prompt", "question", "problem", "messages")),
+)
+"""Layouts that say only where the prompt and the completion are. They combine with those below."""
+
+TASKS = (
+    Layout("Search-R1", (f"{_VERL}.target",), {"answer": _VERL}, _SHORT_ANSWER, unless=()),
+    Layout("verl", (_VERL,), {"answer": _VERL}, unless=()),
+    Layout("FlashRAG", ("golden_answers",), {
+        "answer": lambda row: {"any_of": parsed(row["golden_answers"])},
+    }, _SHORT_ANSWER),
+    Layout("MMLU-Pro", ("options", "answer_index"), {
+        "prompt": _task_with(_lettered_options),
+    }, ("multiple_choice",), unless=()),
+    Layout("IFEval", ("instruction_id_list",), {"answer": _columns("instruction_id_list", "kwargs")}, ("ifeval",)),
+    Layout("Tulu's RLVR for instructions", ("ground_truth", "constraint_type"), {}, ("ifeval",), unless=()),
+    Layout("BFCL", ("function", "question.0.0.role"), {
+        "prompt": _bfcl_prompt, "answer": _bfcl_answer, "tools": _tools_in("function"),
+    }, _TOOL_CALL, unless=("answer",)),
+    Layout("xLAM", ("query", "answers", "tools"), {
+        "prompt": "query", "answer": lambda row: _unpadded(row, "answers"),
+    }, _TOOL_CALL),
+
+    Layout("NeMo Gym's mcqa", ("expected_answer", "options"), _GYM_ANSWER, ("multiple_choice",)),
+    Layout("NeMo Gym", ("expected_answer", _GYM), _GYM_ANSWER),
+    Layout("NeMo Skills", ("expected_answer",), {"answer": "expected_answer"}),
+    Layout("NeMo Gym's xlam_fc", ("expected_answers", _GYM), {"answer": _gym_calls}, _TOOL_CALL),
+    Layout("NeMo Gym's code_gen", ("verifier_metadata.unit_tests",), {
+        "answer": lambda row: {"unit_tests": value_at(row, "verifier_metadata.unit_tests"), "compare": "lines"},
+    }, _CODE),
+    Layout("NeMo Gym's instruction_following", ("verifier_metadata.instruction_id_list",), {
+        "answer": _columns("verifier_metadata.instruction_id_list", "verifier_metadata.kwargs"),
+    }, ("ifeval",)),
+
+    Layout("LeetCodeDataset", ("query", "test", "entry_point"), {
+        "prompt": "query", "answer": _columns("test", "entry_point"),
+    }, _CODE),
+    Layout("BigCodeBench", ("instruct_prompt", "test"), {
+        "prompt": "instruct_prompt", "answer": _columns("test", "entry_point", starter_code="code_prompt"),
+    }, _CODE),
+    Layout("HumanEval", ("test", "entry_point"), {
+        "answer": _columns("test", "entry_point", starter_code="prompt"),
+    }, _CODE),
+    Layout("MBPP", ("test_list",), {
+        "prompt": _task_with(_first_test), "answer": _columns("test_list", "test_setup_code", "test_imports", "test"),
+    }, _CODE),
+    Layout("KodCode", ("test_code",), {"prompt": _task_with(_declarations), "answer": "test_code"}, _CODE),
+    Layout("KodCode", ("test", "question_id"), {"prompt": _task_with(_declarations), "answer": "test"}, _CODE),
+    Layout("LiveCodeBench", ("public_test_cases",), {
+        "prompt": _WITH_STARTER_CODE,
+        "answer": _columns("public_test_cases", "private_test_cases", "metadata", "starter_code"),
+    }, _CODE, replaces=("private_test_cases",)),
+    Layout("LiveCodeBench", ("tests", "starter_code"), {
+        "prompt": _WITH_STARTER_CODE, "answer": _columns("tests", "starter_code", "metadata"),
+    }, _CODE),
+    Layout("DeepCoder", ("tests", "problem"), {"answer": "tests"}, _CODE),
+    Layout("APPS", ("input_output",), {
+        "prompt": _WITH_STARTER_CODE, "answer": _columns("input_output", "starter_code"),
+    }, _CODE),
+    Layout("CodeContests", ("description", "public_tests"), {
+        "prompt": "description", "answer": _columns("public_tests", "private_tests", "generated_tests"),
+    }, _CODE),
+    Layout("SYNTHETIC-1", ("verification_info.test_cases",), {"answer": "verification_info"}, _CODE),
+)
+"""Layouts that say where the answer is. The first that fits a row is taken."""
+# fmt: on
+
+
+def recognise(record: Record) -> list[Layout]:
+    """A row's layouts: at most one for its conversation, and one for its task."""
+    tables = _candidates(tuple(record))
+    fitting = (next((layout for layout in table if layout.fits(record)), None) for table in tables)
+    return [layout for layout in fitting if layout]
+
+
+@lru_cache(maxsize=64)
+def _candidates(columns: tuple[str, ...]) -> list[list[Layout]]:
+    return [
+        [layout for layout in table if all(mark.partition(".")[0] in columns for mark in layout.marks)]
+        for table in (CONVERSATIONS, TASKS)
+    ]

@@ -1,23 +1,22 @@
-"""The one type that carries a rollout's tokens from the generator to the loss."""
+"""The types that carry a rollout's tokens from the generator to the loss."""
 
 from dataclasses import dataclass, field
 from itertools import compress
 
+from rewardline.sample import Message
 from rewardline_trainer.generation.interface import Completion
 
 
 @dataclass
-class Episode:
-    """A single turn is an episode of length one."""
+class TokenSequence:
+    """Turns that share one context, which is only ever appended to."""
 
-    version: int
-    """The step of the weights that sampled it."""
     token_ids: list[int] = field(default_factory=list)
     """The prompt, the turns and all between them, as the policy saw them."""
     mask: list[bool] = field(default_factory=list)
-    """Whether the policy sampled each token."""
+    """Whether each token was sampled in this sequence. No token is sampled in two."""
     logprobs: list[float] = field(default_factory=list)
-    """The generator's, for the sampled tokens."""
+    """The generator's log-probabilities of the sampled tokens, under the weights that sampled each."""
     turn_lengths: list[int] = field(default_factory=list)
 
     def add_turn(self, context: list[int], completion: Completion) -> None:
@@ -34,3 +33,56 @@ class Episode:
     @property
     def sampled_places(self) -> list[int]:
         return list(compress(range(len(self.mask)), self.mask))
+
+
+@dataclass
+class Episode:
+    """Everything that earns one score, and so one row of the batch. A single turn is an episode too."""
+
+    version: int
+    """The step of the oldest weights that sampled any of it."""
+    sequences: list[TokenSequence] = field(default_factory=lambda: [TokenSequence()])
+    """One, unless an agent rewrote its history. The last holds the conversation that is scored."""
+    other_sequences: list[dict[str, list[Message]]] = field(default_factory=list)
+    """The `prompt` and `completion` messages of each sequence but the last, for people to read."""
+
+    def add_turn(self, context: list[int], completion: Completion) -> None:
+        self.sequences[-1].add_turn(context, completion)
+
+    @property
+    def sampled_ids(self) -> list[int]:
+        return [token for sequence in self.sequences for token in sequence.sampled_ids]
+
+    @property
+    def logprobs(self) -> list[float]:
+        return [logprob for sequence in self.sequences for logprob in sequence.logprobs]
+
+    @property
+    def turn_lengths(self) -> list[int]:
+        return [length for sequence in self.sequences for length in sequence.turn_lengths]
+
+    @property
+    def token_ids(self) -> list[int]:
+        return self.sequences[-1].token_ids
+
+    @property
+    def mask(self) -> list[bool]:
+        return self.sequences[-1].mask
+
+    @property
+    def sampled_places(self) -> list[int]:
+        return self.sequences[-1].sampled_places
+
+
+@dataclass
+class Activity:
+    """What an episode did in its environment."""
+
+    calls: int = 0
+    failed_calls: int = 0
+    seconds: float = 0.0
+    out_of_turns: bool = False
+    crashed: bool = False
+    """An agent crashed or ran out of time after the policy had spoken. The episode is scored as it stands."""
+    outage: bool = False
+    """The environment was down or broken, so the episode's score is `null`."""

@@ -21,9 +21,8 @@ from rewardline_trainer.environment_config import EpisodeLimits
 from rewardline_trainer.generation.interface import Completion, Request, Sampling
 from rewardline_trainer.outage import Outage
 from rewardline_trainer.rollout.environments.interface import Environment, Reply, ToolSchema, failure
-from rewardline_trainer.rollout.episode import Episode
+from rewardline_trainer.rollout.episode import Activity, Episode
 from rewardline_trainer.rollout.prompts import Prompt, as_messages
-from rewardline_trainer.rollout.rollouts import Activity
 from rewardline_trainer.rollout.template import TEMPLATE_ERRORS, ChatTemplate, Rendered, call_id, tool_message
 
 T = TypeVar("T")
@@ -65,7 +64,7 @@ class Player:
         try:
             await self._converse(environment, limits, seed)
         except EnvironmentFailure as error:
-            self.failure = str(error)
+            self.failure, self.activity.outage = str(error), True
         finally:
             self._cache = None
             with anyio.CancelScope(shield=True):

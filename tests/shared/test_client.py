@@ -1,5 +1,6 @@
 import asyncio
 import json
+import pickle
 import subprocess
 import sys
 import time
@@ -19,6 +20,7 @@ from rewardline import (
     Sample,
     ServiceUnavailable,
 )
+from rewardline.client.protocol import PinnedRewards
 
 
 @pytest.fixture(params=["sync", "async"])
@@ -152,6 +154,15 @@ def test_a_refusal_is_not_retried_and_counts_samples_as_the_caller_does(score):
 def test_a_changed_reward_is_an_error(score):
     with pytest.raises(FingerprintMismatch):
         score([], ["math"], fingerprint="old")
+
+
+def test_pinned_rewards_keep_their_first_fingerprint(score, service):
+    pinned = PinnedRewards(["obedient"])
+    assert score([{"completion": "2"}], pinned).scores == [2]
+    assert pickle.loads(pickle.dumps(pinned)) == service.client.pin(["obedient"])
+    pinned.rewards = ["math"]
+    with pytest.raises(FingerprintMismatch):
+        score([{"completion": "2"}], pinned)
 
 
 def test_the_public_surface():

@@ -28,17 +28,16 @@ class EncodedSample(NamedTuple):
 
 
 class Chunk:
-    def __init__(self, shares: bool) -> None:
+    def __init__(self) -> None:
         self.rows: list[EncodedSample] = []
         self.size = 0
-        self._shares = shares
         self._uses: Counter[int] = Counter()
-        """Of each large value, by its `id`: `Chunker` makes equal values one object."""
+        """How often each large value occurs, by its `id`. `Chunker` makes equal values one object."""
 
     def add(self, row: EncodedSample) -> None:
         self.rows.append(row)
         for data in row.fields.values():
-            if self._shares and len(data) >= SHARED_BYTES:
+            if len(data) >= SHARED_BYTES:
                 self._uses[id(data)] += 1
                 if self._uses[id(data)] > 1:
                     continue
@@ -76,55 +75,48 @@ class Chunker:
 
     def __init__(self, samples: Iterable[SampleLike], batch_size: int) -> None:
         self._batch_size = batch_size
-        self._unread: Collection[str] = ()
-        self._needs_whole_groups, self._shares = True, False
+        self.unread: Collection[str] = ()
+        """Fields that are left out, because no reward reads them."""
+        self.needs_whole_groups = True
         self._last: dict[str, tuple[object, bytes]] = {}
-        """By field, the latest large value and its JSON."""
+        """Each field's latest large value, and its JSON."""
         self._is_sequence = isinstance(samples, Sequence)
         self._rows = itertools.starmap(
             self._encode, _in_groups(samples) if isinstance(samples, Sequence) else enumerate(samples)
         )
-        self._ahead = Chunk(shares=False)
+        self._ahead: list[EncodedSample] = []
+        size = 0
         for row in self._rows:
-            self._ahead.add(row)
-            if self.is_large:
+            self._ahead.append(row)
+            if (size := size + sum(map(len, row.fields.values()))) > CHUNK_BYTES:
                 break
-
-    @property
-    def is_large(self) -> bool:
-        return self._ahead.size > CHUNK_BYTES
-
-    def learn(self, unread: Collection[str], needs_whole_groups: bool) -> None:
-        """What the service says of these rewards. One that says so also takes shared values."""
-        self._unread, self._needs_whole_groups, self._shares = unread, needs_whole_groups, True
+        self.is_large = size > CHUNK_BYTES
 
     def __iter__(self) -> Iterator[Chunk]:
         """At least one chunk, even of no samples."""
-        chunk = Chunk(self._shares)
+        chunk = Chunk()
         for group in self._groups():
             too_many = len(chunk.rows) + len(group.rows) > self._batch_size
             if chunk.rows and (too_many or chunk.size + group.size > CHUNK_BYTES):
                 yield chunk
-                chunk = Chunk(self._shares)
+                chunk = Chunk()
             for row in group.rows:
                 chunk.add(row)
         yield chunk
 
     def _groups(self) -> Iterator[Chunk]:
-        rows: Iterable[EncodedSample] = map(
-            self._without_unread, itertools.chain(self._ahead.rows, self._rows)
-        )
-        if self._needs_whole_groups and not self._is_sequence:  # only at the end is a group known to be whole
+        rows: Iterable[EncodedSample] = map(self._without_unread, itertools.chain(self._ahead, self._rows))
+        if self.needs_whole_groups and not self._is_sequence:  # only at the end is a group known to be whole
             groups: dict[object, list[EncodedSample]] = {}
             for row in rows:
                 groups.setdefault(row.group, []).append(row)
             rows = itertools.chain.from_iterable(groups.values())
         for _, members in itertools.groupby(rows, key=lambda row: row.group):
-            group = Chunk(self._shares)
+            group = Chunk()
             for row in members:
-                if group.size > GROUP_BYTES and not self._needs_whole_groups:
+                if group.size > GROUP_BYTES and not self.needs_whole_groups:
                     yield group
-                    group = Chunk(self._shares)
+                    group = Chunk()
                 group.add(row)
             yield group
 
@@ -132,7 +124,7 @@ class Chunker:
         values = _values(sample)
         ids = values.get("token_ids")
         count = len(ids) if isinstance(ids, Sized) and values.get("num_tokens") is None else None
-        fields = {name: self._json(name, value) for name, value in values.items() if name not in self._unread}
+        fields = {name: self._json(name, value) for name, value in values.items() if name not in self.unread}
         return EncodedSample(place, _group_key(place, values.get("group")), fields, count)
 
     def _json(self, name: str, value: object) -> bytes:
@@ -146,9 +138,9 @@ class Chunker:
         return self._last[name][1]
 
     def _without_unread(self, row: EncodedSample) -> EncodedSample:
-        for name in self._unread:
+        for name in self.unread:
             row.fields.pop(name, None)
-        if row.token_count is not None and "token_ids" in self._unread:
+        if row.token_count is not None and "token_ids" in self.unread:
             row.fields["num_tokens"] = b"%d" % row.token_count
         return row
 

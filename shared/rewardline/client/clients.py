@@ -12,7 +12,15 @@ from typing import Any, Generic, Self, TypeVar
 import httpx
 
 from rewardline.client.chunks import SampleLike
-from rewardline.client.protocol import Backoff, EncodedRequest, Plan, RewardLike, is_transient, parse
+from rewardline.client.protocol import (
+    Backoff,
+    EncodedRequest,
+    PinnedRewards,
+    Plan,
+    RewardLike,
+    is_transient,
+    parse,
+)
 from rewardline.client.schema import RECORD_HEADER, RewardInfo, RewardList, ScoreResponse
 from rewardline.errors import ConfigError
 
@@ -107,7 +115,7 @@ class Client(_Connection[httpx.Client, httpx.BaseTransport]):
     def score(
         self,
         samples: Iterable[SampleLike],
-        rewards: Sequence[RewardLike] | None = None,
+        rewards: Sequence[RewardLike] | PinnedRewards | None = None,
         *,
         context: Mapping[str, Any] | None = None,
         fingerprint: str | None = None,
@@ -124,6 +132,10 @@ class Client(_Connection[httpx.Client, httpx.BaseTransport]):
         else:
             self._send_concurrently(plan, itertools.chain(first, requests), self._patience(samples))
         return plan.response()
+
+    def pin(self, rewards: Sequence[RewardLike] | None = None) -> PinnedRewards:
+        """Check these rewards, and pin them to the fingerprint that they have now."""
+        return PinnedRewards(rewards, self.score([], rewards).fingerprint)
 
     def rewards(self) -> list[RewardInfo]:
         """The rewards that the service offers."""
@@ -177,7 +189,7 @@ class AsyncClient(_Connection[httpx.AsyncClient, httpx.AsyncBaseTransport]):
     async def score(
         self,
         samples: Iterable[SampleLike],
-        rewards: Sequence[RewardLike] | None = None,
+        rewards: Sequence[RewardLike] | PinnedRewards | None = None,
         *,
         context: Mapping[str, Any] | None = None,
         fingerprint: str | None = None,
@@ -208,6 +220,10 @@ class AsyncClient(_Connection[httpx.AsyncClient, httpx.AsyncBaseTransport]):
                 task.cancel()
             await asyncio.gather(*in_flight, return_exceptions=True)
         return plan.response()
+
+    async def pin(self, rewards: Sequence[RewardLike] | None = None) -> PinnedRewards:
+        """Check these rewards, and pin them to the fingerprint that they have now."""
+        return PinnedRewards(rewards, (await self.score([], rewards)).fingerprint)
 
     async def rewards(self) -> list[RewardInfo]:
         """The rewards that the service offers."""

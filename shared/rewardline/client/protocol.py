@@ -4,6 +4,7 @@ import random
 import time
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import httpx
@@ -26,6 +27,26 @@ RETRIED_STATUSES = {408, 429, 502, 503, 504}
 RETRIED_ERRORS = (httpx.NetworkError, httpx.RemoteProtocolError, httpx.ConnectTimeout, httpx.WriteTimeout)
 
 
+@dataclass
+class PinnedRewards:
+    """Rewards that may not change during a run. Pass it to `score` in place of a list of rewards.
+
+    It keeps the fingerprint of the first answer, and any call that finds another raises `FingerprintMismatch`.
+    It holds no connection, so it can be pickled and shared by any number of clients.
+    """
+
+    rewards: Sequence[RewardLike] | None = None
+    fingerprint: str = ""
+    """Empty until the first answer."""
+
+    def confirm(self, fingerprint: str) -> None:
+        """The service checks a request's fingerprint. This covers requests sent before the first answer."""
+        self.fingerprint = self.fingerprint or fingerprint
+        if fingerprint != self.fingerprint:
+            message = f"the rewards have changed: the fingerprint is now {fingerprint}"
+            raise FingerprintMismatch(message, 409, "fingerprint_mismatch", "fingerprint")
+
+
 class EncodedRequest(NamedTuple):
     places: list[int]
     """The indices of its samples among the caller's."""
@@ -38,35 +59,40 @@ class Plan:
     def __init__(
         self,
         samples: Iterable[SampleLike],
-        rewards: Sequence[RewardLike] | None,
+        rewards: Sequence[RewardLike] | PinnedRewards | None,
         context: Mapping[str, Any] | None,
         fingerprint: str | None,
         batch_size: int,
         partial_groups: bool = False,
     ) -> None:
+        self._pinned = rewards if isinstance(rewards, PinnedRewards) else PinnedRewards(rewards)
+        if fingerprint is not None:
+            self._pinned.confirm(fingerprint)
+        rewards = self._pinned.rewards
         rewards = [rewards] if isinstance(rewards, str | RewardSpec | Mapping) else rewards
         self._head: dict[str, Any] = {
             "rewards": None if rewards is None else [_reward_fields(each) for each in rewards],
             "context": None if context is None else dict(context),
-            "fingerprint": fingerprint,
+            "partial_groups": partial_groups,
         }
-        if partial_groups:  # an older service would refuse the field
-            self._head["partial_groups"] = True
         self._chunker = Chunker(samples, batch_size)
         self._results: dict[int, Result] = {}
 
     def probe(self) -> EncodedRequest | None:
         """For a large call, a request without samples. Its answer says what need not be sent."""
-        return EncodedRequest([], Chunk(shares=False).body(self._head)) if self._chunker.is_large else None
+        return self._encode(Chunk()) if self._chunker.is_large else None
 
     def read_probe(self, response: httpx.Response) -> None:
         self.read([], response)
-        if (unread := response.headers.get(UNREAD_HEADER)) is not None:
-            self._chunker.learn(unread.split(","), response.headers.get(WHOLE_GROUPS_HEADER) != "no")
+        self._chunker.unread = response.headers.get(UNREAD_HEADER, "").split(",")
+        self._chunker.needs_whole_groups = response.headers.get(WHOLE_GROUPS_HEADER) != "no"
 
     def requests(self) -> Iterator[EncodedRequest]:
-        for chunk in self._chunker:
-            yield EncodedRequest([row.place for row in chunk.rows], chunk.body(self._head))
+        return map(self._encode, self._chunker)
+
+    def _encode(self, chunk: Chunk) -> EncodedRequest:
+        head = self._head | {"fingerprint": self._pinned.fingerprint or None}
+        return EncodedRequest([row.place for row in chunk.rows], chunk.body(head))
 
     def read(self, places: list[int], response: httpx.Response) -> None:
         try:
@@ -76,11 +102,7 @@ class Plan:
                 place, _, rest = error.field.removeprefix("samples[").partition("]")
                 error.field = f"samples[{places[int(place)]}]{rest}"
             raise
-        # Later requests carry the first answer's fingerprint. Those that were already sent could not.
-        if self._head["fingerprint"] not in (None, answer.fingerprint):
-            message = f"the rewards changed during the call: the fingerprint is now {answer.fingerprint}"
-            raise FingerprintMismatch(message, 409, "fingerprint_mismatch", "fingerprint")
-        self._head["fingerprint"] = answer.fingerprint
+        self._pinned.confirm(answer.fingerprint)
         self._results.update(zip(places, answer.results, strict=True))
 
     def response(self) -> ScoreResponse:
@@ -90,28 +112,28 @@ class Plan:
             name = f"sample {first.id!r}" if first.id is not None else f"the sample at index {skipped[0]}"
             message = f"no reward applied to {len(skipped)} of {len(results)} samples, such as {name}"
             warnings.warn(message, NoRewardWarning, stacklevel=3)
-        return ScoreResponse(results=results, fingerprint=self._head["fingerprint"])
+        return ScoreResponse(results=results, fingerprint=self._pinned.fingerprint)
 
 
 class Backoff:
     """Decides whether, and when, a failed request is sent again."""
 
-    def __init__(self, url: httpx.URL, patience: float) -> None:
+    def __init__(self, url: httpx.URL, retry_seconds: float) -> None:
         self._url = url.copy_with(userinfo=b"")
-        self._patience = patience
+        self._retry_seconds = retry_seconds
         self._deadline: float | None = None
         self._step = 0.1
 
     def delay(self, failure: httpx.Response | httpx.TransportError) -> float:
         """Seconds to wait before the next try. Raises `ServiceUnavailable` when there is to be none."""
         now = time.monotonic()
-        self._deadline = self._deadline or now + self._patience
+        self._deadline = self._deadline or now + self._retry_seconds
         wait = min(self._step * random.uniform(1, 1.5), self._deadline - now)
         self._step = min(2 * self._step, LONGEST_STEP)
         if isinstance(failure, httpx.Response):
             asked, (message, code, _) = retry_after(failure) or 0, _problem(failure)
             cause = message if code == FOREIGN else f"HTTP {failure.status_code}: {message}"
-            retried = asked <= max(self._patience, LONGEST_STEP)
+            retried = asked <= max(self._retry_seconds, LONGEST_STEP)
             if not retried:
                 cause += f"; it asks for a wait of {asked:.0f} s"
             wait = max(wait, asked * random.uniform(1, 1.25))  # callers refused together return apart

@@ -26,24 +26,21 @@ class Connection:
     """Scores with one choice of rewards, which may not change meanwhile."""
 
     def __init__(self, client: Client, rewards: Sequence[RewardLike] | None) -> None:
-        self._client, self._rewards = client, rewards
-        self.fingerprint = client.score([], rewards).fingerprint
+        self._client, self._pinned = client, client.pin(rewards)
+        self.fingerprint = self._pinned.fingerprint
 
     def score(self, samples: Sequence[Sample], context: Mapping[str, Any] | None = None) -> list[Result]:
         if not samples:
             return []
         with warnings.catch_warnings(action="ignore", category=NoRewardWarning):  # each command counts them
-            response = self._client.score(
-                samples, self._rewards, context=context, fingerprint=self.fingerprint
-            )
-        return response.results
+            return self._client.score(samples, self._pinned, context=context).results
 
     def types(self) -> dict[str, str]:
         """The type behind each reward's name, but for those that the caller gave an `answer_from`."""
         offered = {info.name: info.type for info in self._client.rewards()}
-        if self._rewards is None:
+        if self._pinned.rewards is None:
             return offered
-        specs = map(RewardSpec.model_validate, self._rewards)
+        specs = map(RewardSpec.model_validate, self._pinned.rewards)
         return {
             spec.name or spec.type: offered.get(spec.type, spec.type)
             for spec in specs

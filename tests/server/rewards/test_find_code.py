@@ -1,0 +1,59 @@
+import pytest
+
+from rewardline import Sample
+from rewardline_server.rewards.answers import find_code
+
+
+def codes(completion, prompt=None):
+    blocks = find_code(Sample(completion=completion, prompt=prompt), ("python", "py"))
+    return [block.code.strip("\n") for block in blocks]
+
+
+@pytest.mark.parametrize(
+    "completion",
+    [
+        "x = 1",
+        "```python\nx = 1\n```",
+        "Here: ```Python\nx = 1```",
+        "~~~python\nx = 1\n~~~",
+        '```python title="a.py"\nx = 1\n```',
+        "```python x = 1 ```",
+        "```x = 1```",
+        "```python x = 1\n```",
+        "1. So:\n   ```py\n   x = 1\n   ```",
+        "```python\nx = 1\n```\nIt prints:\n```text\n1\n```",
+        "```\nx = 1\n```\nRun it:\n```bash\npython a.py\n```",
+        "```python\nx = 1\n```\n```python\n```",
+        "```python\nx = 1\n```\n```",
+        "I will use a ```python fence, as asked.\n```python\nx = 1\n```",
+        "It goes in ```python``` fences.\n```python\nx = 1\n```",
+        "```\nx = 1\n```\nThen ```print(x)``` shows it.",
+        "<answer>```python\nx = 1\n```</answer>",
+        "It goes in <answer></answer>.\n<answer>x = 1</answer>",
+        "Here it is:\n```\nx = 1",
+        "x = 1\n```",
+        "x = 1\n```\nThis sets x.",
+    ],
+)
+def test_the_code_is_found(completion):
+    assert codes(completion) == ["x = 1"]
+
+
+@pytest.mark.parametrize("completion", ["", "<think>x = 1", "```python\nx = 1\n```\nBetter:\n```python\n"])
+def test_no_code_is_found(completion):
+    assert codes(completion) == []
+
+
+@pytest.mark.parametrize("prompt", ["Set x.\n```python\n", [{"role": "assistant", "content": "```python"}]])
+def test_the_prompt_may_open_the_fence(prompt):
+    assert codes("x = 1\n```\nUse it so:\n```python\nprint(x)\n```", prompt) == ["x = 1", "print(x)"]
+    assert codes("Sure:\n```python\nx = 1\n```", prompt) == ["x = 1"]
+
+
+@pytest.mark.parametrize("completion", ["    return 1\n```", "def f():\n    return 1\n```"])
+def test_the_prompt_may_start_the_code(completion):
+    assert codes(completion, "```python\ndef f():\n") == ["def f():\n    return 1"]
+
+
+def test_tags_in_a_string_belong_to_the_code():
+    assert codes('print("<answer>1</answer>")') == ['print("<answer>1</answer>")']

@@ -7,12 +7,13 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, NonNegativeInt, WithJsonSchema
 
 from rewardline.completion import messages
-from rewardline.completion.calls import Schemas, tool_schemas
+from rewardline.completion.chat_template import opened_mark
 from rewardline.completion.episodes import read_episode
 from rewardline.completion.marks import without_end_tokens
 from rewardline.completion.messages import message_text as message_text
 from rewardline.completion.messages import read_messages
 from rewardline.completion.reasoning import DEFAULT_REASONING, Reasoning, find_pair, without_leading_space
+from rewardline.completion.tools import Schemas, tool_schemas
 from rewardline.completion.turns import Turn, after_reasoning, read_text
 from rewardline.errors import InvalidTask
 
@@ -61,6 +62,10 @@ class Sample(BaseModel):
     group: str | int | None = None
     """Ties together the completions of one prompt."""
     finish_reason: str | None = None
+    """`length` if the last turn was cut off."""
+    reasoning_opened: bool | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Whether the chat template opens the reasoning. Unless it is false, a turn that was cut off before any
+    closing mark has no final text."""
     num_tokens: NonNegativeInt | None = None
     token_ids: list[int] | None = None
     info: dict[str, Any] = Field(default_factory=dict)
@@ -68,28 +73,34 @@ class Sample(BaseModel):
 
     @property
     def text(self) -> str:
-        """The whole of the last assistant turn as it was written, without its end-of-turn token."""
+        """The whole of the graded turn as it was written, without its end-of-turn token."""
         if isinstance(self.completion, str):
             return without_end_tokens(self.completion)
-        message = self._last_message()
+        message = self._graded_messages()[0]
         return message.reasoning_block + without_end_tokens(message.text)
 
     @property
     def final_text(self) -> str:
         """What follows the reasoning in `text`, without tool results; empty if the reasoning never ends."""
         if isinstance(self.completion, str):
-            return after_reasoning(self.completion, self._reasoning, self._prompt_opens_reasoning)
-        message = self._last_message()
+            return after_reasoning(self.completion, self._reasoning, self._starts_in_reasoning())
+        message = self._graded_messages()[0]
         if message.reasoning:
             return without_leading_space(after_reasoning(message.text, self._reasoning, opened=False))
-        return after_reasoning(message.text, self._reasoning, self._prompt_opens_reasoning)
+        return after_reasoning(message.text, self._reasoning, self._starts_in_reasoning(message))
 
     @property
     def turns(self) -> list[Turn]:
         """Each assistant turn, with its calls apart from its text. A completion that is text is one turn."""
         if isinstance(self.completion, str):
             return [self.last_turn]
-        sources = (self.completion, len(self.completion), self.prompt, self.info.get("tools"))
+        sources = (
+            self.completion,
+            len(self.completion),
+            self._starts_in_reasoning(),
+            self._opened,
+            self.info.get("tools"),
+        )
         read: tuple[Any, list[Turn]] | None = getattr(self, "_turns_read", None)
         if read is None or read[0] != sources:
             read = sources, [turn for turn in completion_turns(self) if turn.role == "assistant"]
@@ -98,17 +109,15 @@ class Sample(BaseModel):
 
     @property
     def last_turn(self) -> Turn:
-        """The graded turn. Raises `InvalidTask` if there is none, or if part of it is not text."""
+        """The graded turn: the last that is not blank. Raises `InvalidTask` if there is none, or it holds media."""
         if isinstance(self.completion, str):
-            return read_text(self.completion, self._schemas, self._reasoning, self._prompt_opens_reasoning)
-        ending = self._last_messages()
-        return read_episode(ending, self._schemas, self._reasoning, self._prompt_opens_reasoning)[0]
+            return read_text(self.completion, self._schemas, self._reasoning, self._starts_in_reasoning())
+        return read_episode(
+            self._graded_messages(), self._schemas, self._reasoning, self._starts_in_reasoning
+        )[0]
 
-    def _last_message(self) -> messages.Message:
-        return self._last_messages()[0]
-
-    def _last_messages(self) -> list[messages.Message]:
-        """The last assistant turn and what follows it."""
+    def _graded_messages(self) -> list[messages.Message]:
+        """The graded turn and what follows it."""
         assert isinstance(self.completion, list)
         ending = messages.from_last_turn(self.completion)
         if not ending:
@@ -122,11 +131,22 @@ class Sample(BaseModel):
         return DEFAULT_REASONING
 
     @property
-    def _prompt_opens_reasoning(self) -> bool:
-        prompt, reasoning = self.prompt, self._reasoning
+    def _opened(self) -> bool | None:
+        """Whether the template opens the reasoning, by the sample, the config or the prompt. Any yes decides."""
+        prompt, reasoning = self.prompt or "", self._reasoning
         if isinstance(prompt, list):
-            prompt = message_text(prompt[-1]) if prompt and prompt[-1].get("role") == "assistant" else None
-        return reasoning.opened or (prompt is not None and prompt.rstrip().endswith(reasoning.openers))
+            prompt = message_text(prompt[-1]) if prompt[-1].get("role") == "assistant" else ""
+        if self.reasoning_opened or reasoning.opened or opened_mark(prompt, reasoning):
+            return True
+        if False in (self.reasoning_opened, reasoning.opened) or prompt.rstrip().endswith(reasoning.closers):
+            return False
+        return None
+
+    def _starts_in_reasoning(self, turn: messages.Message | None = None) -> bool:
+        """Where the template is unknown, a turn that was cut off may be all reasoning, and is read as such."""
+        if (opened := self._opened) is not None:
+            return opened
+        return self.finish_reason == "length" and (turn is None or turn.is_last_turn)
 
     @property
     def _schemas(self) -> Schemas:
@@ -154,7 +174,7 @@ def with_reasoning(sample: Sample, reasoning: Reasoning) -> Sample:
 
 def closes_unopened_reasoning(sample: Sample) -> bool:
     """Whether the sample seems to need `reasoning: opened`, and does not have it."""
-    if sample._prompt_opens_reasoning:
+    if sample._opened is not None:
         return False
     try:
         text = sample.text
@@ -164,11 +184,20 @@ def closes_unopened_reasoning(sample: Sample) -> bool:
     return pair is not None and pair.opener not in text.partition(pair.closer)[0]
 
 
+def may_be_all_reasoning(sample: Sample) -> bool:
+    """Whether the final text is empty only because the turn was cut off under an unknown template."""
+    if sample.finish_reason != "length" or sample._opened is not None or sample.final_text:
+        return False
+    return bool(sample.model_copy(update={"reasoning_opened": False}).final_text)
+
+
 def prompt_turns(sample: Sample) -> list[Turn]:
     """Every message of the prompt. A prompt that is text is the user's."""
     if isinstance(sample.prompt, str):
         return [Turn(sample.prompt, sample.prompt, role="user")]
-    return read_episode(read_messages(sample.prompt or []), sample._schemas, sample._reasoning, opened=False)
+    return read_episode(
+        read_messages(sample.prompt or []), sample._schemas, sample._reasoning, lambda _: False
+    )
 
 
 def completion_turns(sample: Sample) -> list[Turn]:
@@ -176,7 +205,7 @@ def completion_turns(sample: Sample) -> list[Turn]:
     if isinstance(sample.completion, str):
         return [sample.last_turn]
     episode = read_messages(sample.completion)
-    return read_episode(episode, sample._schemas, sample._reasoning, sample._prompt_opens_reasoning)
+    return read_episode(episode, sample._schemas, sample._reasoning, sample._starts_in_reasoning)
 
 
 def count_turns(sample: Sample) -> int:
@@ -186,23 +215,27 @@ def count_turns(sample: Sample) -> int:
     return sum(message.role == "assistant" for message in read_messages(sample.completion))
 
 
-def cut_after_each_turn(sample: Sample) -> Iterator[Sample]:
-    """For each assistant turn, the sample as if the episode had ended with it and its calls' results."""
-    if isinstance(sample.completion, str):
-        yield sample
-        return
+def turn_ends(items: list[dict[str, Any]]) -> list[int]:
+    """For each assistant turn, the number of items up to the end of it and its calls' results."""
     ends: list[int] = []
-    for message in read_messages(sample.completion):
+    for message in read_messages(items):
         if message.role == "assistant":
             ends.append(message.end)
         elif message.role == "tool" and ends:
             ends[-1] = message.end
-    for count, end in enumerate(ends[:-1], start=1):
-        info = sample.info
-        if isinstance(rewards := info.get("turn_rewards"), list) and len(rewards) == len(ends):
-            info = info | {"turn_rewards": rewards[:count], "total_reward": None}
-        yield sample.model_copy(
-            update={"completion": sample.completion[:end], "finish_reason": None, "info": info}
-        )
-    if ends:
-        yield sample
+    return ends
+
+
+def cut_after_turn(sample: Sample, index: int) -> Sample:
+    """The sample as if the episode had ended with this assistant turn and its calls' results."""
+    if isinstance(sample.completion, str) or index == len(ends := turn_ends(sample.completion)) - 1:
+        return sample
+    info = sample.info
+    if isinstance(rewards := info.get("turn_rewards"), list) and len(rewards) == len(ends):
+        info = info | {"turn_rewards": rewards[: index + 1], "total_reward": None}
+    completion = sample.completion[: ends[index]]
+    return sample.model_copy(update={"completion": completion, "finish_reason": None, "info": info})
+
+
+def cut_after_each_turn(sample: Sample) -> Iterator[Sample]:
+    return (cut_after_turn(sample, index) for index in range(count_turns(sample)))

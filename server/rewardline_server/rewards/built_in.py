@@ -16,6 +16,8 @@ class Marker(Enum):
 
 CONFIG_ONLY, LIMIT = Marker.CONFIG_ONLY, Marker.LIMIT
 
+SCORE_RANGE = "score_range"
+"""The key in `details` for a score that is known only to lie in `[low, high]`. The total takes the worse end."""
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -37,8 +39,19 @@ class BuiltIn:
 
     @property
     def lowest(self) -> float:
-        """The score of a completion that passes a time or memory limit."""
         return 0.0
+
+    @property
+    def highest(self) -> float:
+        return 1.0
+
+    def score_range(self, size: int) -> tuple[float, float]:
+        """The scores that a completion of `size` bytes can get. At a limit, it gets the end that is worse for it."""
+        return self.lowest, self.highest
+
+    def reads_earlier_turns(self, answer: bytes) -> bool:
+        """Whether turns before the graded one can change the score, given the JSON of the sample's answer."""
+        return False
 
     @property
     def versions(self) -> Any:

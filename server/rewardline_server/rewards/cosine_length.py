@@ -26,6 +26,10 @@ class CosineLength(BuiltIn):
     def lowest(self) -> float:
         return min(self.correct_short, self.correct_long, self.wrong_short, self.wrong_long)
 
+    @property
+    def highest(self) -> float:
+        return max(self.correct_short, self.correct_long, self.wrong_short, self.wrong_long)
+
     def __call__(self, sample: Sample) -> Score:
         tokens, verdict = token_count(sample), Math()(sample)
         short, long = (

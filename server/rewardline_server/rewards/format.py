@@ -30,9 +30,6 @@ class Format:
     """1 if the turn holds exactly one well-formed block of each tag, in order."""
 
     tags: Annotated[tuple[Tag, ...], Field(min_length=1)] = ("think", "answer")
-    prompt_opens_think: Annotated[
-        bool, Field(description="The chat template writes <think>. Detected when the prompt ends with it.")
-    ] = False
     allow_empty: bool = False
     allow_outside: Annotated[bool, Field(description="Allow text outside the blocks.")] = True
 
@@ -42,8 +39,7 @@ class Format:
         # Any model can type <thinking>, so it passes for <think> only where the config says so.
         if think is None or (think == THINKING and think not in sample._reasoning.marks):
             think = THINK
-        opened = self.prompt_opens_think or sample._prompt_opens_reasoning
-        if opened and "think" in self.tags and not text.lstrip().startswith(think.opener):
+        if sample._opened and "think" in self.tags and not text.lstrip().startswith(think.opener):
             text = think.opener + text
         fault = self._find_fault(text, think)
         return Score(0.0, fault) if fault else Score(1.0, "well formed")

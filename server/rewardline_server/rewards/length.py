@@ -23,6 +23,10 @@ class Length(BuiltIn):
     def lowest(self) -> float:
         return -1.0
 
+    @property
+    def highest(self) -> float:
+        return 0.0
+
     def __call__(self, sample: Sample) -> Score:
         tokens = token_count(sample)
         buffer = self.max_tokens // 5 if self.buffer is None else min(self.buffer, self.max_tokens)

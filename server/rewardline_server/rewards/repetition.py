@@ -29,6 +29,10 @@ class Repetition(BuiltIn):
     def lowest(self) -> float:
         return -1.0
 
+    @property
+    def highest(self) -> float:
+        return 0.0
+
     def load(self) -> None:
         # OpenBLAS would start a thread for each core, and their buffers count against the worker's memory.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

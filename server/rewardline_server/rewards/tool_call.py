@@ -1,4 +1,5 @@
 import re
+from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from pydantic import Field
@@ -7,6 +8,7 @@ from rewardline import InvalidTask, Sample, Score, reward
 from rewardline.completion.calls import ToolCall
 from rewardline.completion.text_calls import calls_or_fault
 from rewardline.completion.turns import Turn
+from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.rewards.parsing.answers import is_blank, last_fenced_block, shorten, structured_answer
 from rewardline_server.rewards.parsing.call_matching import count_right
 from rewardline_server.rewards.parsing.expected_calls import read_expected
@@ -23,44 +25,47 @@ _UNREAD_CALL = re.compile(
 
 
 @reward(deterministic=True)
-def tool_call(
-    sample: Sample,
-    ordered: bool = False,
-    fraction: bool = False,
-    scope: Annotated[
-        Literal["turn", "episode"], Field(description="The last turn's calls, or all.")
-    ] = "turn",
-    extra_arguments: Annotated[bool, Field(description="Ignore arguments that the answer lacks.")] = False,
-) -> Score:
+@dataclass
+class ToolCallReward(BuiltIn):
     """1 if the turn makes exactly the calls in `answer`. With `fraction`, the share that is right."""
-    try:
-        expected = read_expected(structured_answer(sample.answer), extra_arguments)
-    except ValueError as error:
-        raise InvalidTask(f"the answer is not a list of tool calls: {error}") from None
-    last_turn = sample.last_turn
-    whole_episode = scope == "episode" or expected.whole_episode
-    turns = sample.turns if whole_episode else [last_turn]
-    # An answer in JSON at the end of an episode is not one more call.
-    made = [call for turn in turns for call in turn.calls] or _unmarked_calls(last_turn)
 
-    if fault := next((call.error for call in made if call.error), None):
-        return Score(0.0, f"a malformed call: {shorten(fault)}")
-    if not made and is_blank(last_turn.final_text):
-        return Score(0.0, "neither a call nor an answer: the turn is empty, or its reasoning never ends")
-    if not made and (unread := _UNREAD_CALL.search(last_turn.final_text)):
-        return Score(0.0, f"a call in a syntax that cannot be read, at {shorten(unread[0])!r}")
+    ordered: bool = False
+    fraction: bool = False
+    scope: Annotated[Literal["turn", "episode"], Field(description="The last turn's calls, or all.")] = "turn"
+    extra_arguments: Annotated[bool, Field(description="Ignore arguments that the answer lacks.")] = False
 
-    def grade(calls: list[object]) -> tuple[float, str]:
-        right = count_right(calls, made, ordered)
-        # An extra call costs as much as a missing one, so that calling everything does not pay.
-        share = right / max(len(calls), len(made)) if calls or made else 1.0
-        return share, f"{right} of {len(calls)} expected calls, in {len(made)} made"
+    def reads_earlier_turns(self, answer: bytes) -> bool:
+        return self.scope == "episode" or b"episode" in answer  # the answer may set the scope too
 
-    share, reason = max(map(grade, expected.alternatives))
-    if not (made or whole_episode) and any(turn.calls for turn in sample.turns[:-1]):
-        reason += " by the last turn; `scope: episode` counts those of earlier turns"
-    called = [shorten(call.name) for call in made[:20]]
-    return Score(share if fraction else float(share == 1), reason, {"called": called})
+    def __call__(self, sample: Sample) -> Score:
+        try:
+            expected = read_expected(structured_answer(sample.answer), self.extra_arguments)
+        except ValueError as error:
+            raise InvalidTask(f"the answer is not a list of tool calls: {error}") from None
+        last_turn = sample.last_turn
+        whole_episode = self.scope == "episode" or expected.whole_episode
+        turns = sample.turns if whole_episode else [last_turn]
+        # An answer in JSON at the end of an episode is not one more call.
+        made = [call for turn in turns for call in turn.calls] or _unmarked_calls(last_turn)
+
+        if fault := next((call.error for call in made if call.error), None):
+            return Score(0.0, f"a malformed call: {shorten(fault)}")
+        if not made and is_blank(last_turn.final_text):
+            return Score(0.0, "neither a call nor an answer: the turn is empty, or its reasoning never ends")
+        if not made and (unread := _UNREAD_CALL.search(last_turn.final_text)):
+            return Score(0.0, f"a call in a syntax that cannot be read, at {shorten(unread[0])!r}")
+
+        def grade(calls: list[object]) -> tuple[float, str]:
+            right = count_right(calls, made, self.ordered)
+            # An extra call costs as much as a missing one, so that calling everything does not pay.
+            share = right / max(len(calls), len(made)) if calls or made else 1.0
+            return share, f"{right} of {len(calls)} expected calls, in {len(made)} made"
+
+        share, reason = max(map(grade, expected.alternatives))
+        if not (made or whole_episode) and any(turn.calls for turn in sample.turns[:-1]):
+            reason += " by the last turn; `scope: episode` counts those of earlier turns"
+        called = [shorten(call.name) for call in made[:20]]
+        return Score(share if self.fraction else float(share == 1), reason, {"called": called})
 
 
 def _unmarked_calls(turn: Turn) -> list[ToolCall]:

@@ -5,7 +5,8 @@ from typing import Any, Literal
 from jsonschema.protocols import Validator
 
 from rewardline import InvalidTask, Sample, Score, reward
-from rewardline.completion.calls import ToolCall, tool_schemas
+from rewardline.completion.calls import ToolCall
+from rewardline.completion.tools import read_tools
 from rewardline_server.rewards.built_in import BuiltIn, ignores
 from rewardline_server.rewards.parsing.answers import shorten
 from rewardline_server.rewards.parsing.expected_calls import value_key
@@ -24,9 +25,11 @@ class ToolUse(BuiltIn):
 
     count: Literal["calls", "invalid", "repeated"] = "calls"
 
-    @property
-    def lowest(self) -> float:
-        return -100.0  # a count has no bound, and 0 would pay a policy for outlasting the time limit
+    def score_range(self, size: int) -> tuple[float, float]:
+        return -float(size // len("{}")), 0.0  # no call is shorter
+
+    def reads_earlier_turns(self, answer: bytes) -> bool:
+        return True
 
     def __call__(self, sample: Sample) -> Score:
         turns = sample.turns
@@ -66,7 +69,7 @@ def _validators(sample: Sample) -> dict[str, Validator] | None:
     if (tools := sample.info.get("tools")) is None:
         return None
     try:
-        schemas = tool_schemas(tools)
+        schemas = {tool.name: tool.json_schema for tool in read_tools(tools)}
     except ValueError as error:
         raise InvalidTask(f"info.tools cannot be read: {error}") from None
     validators = {}

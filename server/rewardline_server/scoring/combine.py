@@ -46,7 +46,7 @@ def turns_of(total: Term, components: Mapping[str, Component]) -> list[float] | 
 
 
 def settle(reward: Reward, component: Component) -> tuple[Status, float | None]:
-    """What a component counts as, once `on_error` has had its say."""
+    """Status and score after applying `on_error`."""
     if component.status != "error" or reward.spec.on_error == "mask":
         return component.status, component.score
     return ("skipped", None) if reward.spec.on_error == "skip" else ("ok", component.counted_score)

@@ -1,5 +1,6 @@
 """Rewards made of other rewards. Each shows its parts in its own `components`."""
 
+import math
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from typing import Annotated, ClassVar, Self
@@ -11,6 +12,7 @@ from rewardline_server.registry.catalog import CompositeParams, Reward
 from rewardline_server.samples.pacing import paced
 from rewardline_server.samples.raw_sample import RawSample
 from rewardline_server.scoring.combine import Term, add_up, combine, settle, turns_of
+from rewardline_server.scoring.undecided import at_best, at_worst, extremes, is_undecided, one_of, with_score
 
 Parts = Sequence[Reward]
 ScoreParts = Callable[[Parts, Sequence[RawSample]], Awaitable[list[dict[str, Component]]]]
@@ -18,7 +20,20 @@ ScoreParts = Callable[[Parts, Sequence[RawSample]], Awaitable[list[dict[str, Com
 
 class Composite(CompositeParams):
     async def score(self, parts: Parts, samples: Sequence[RawSample], score: ScoreParts) -> list[Component]:
-        return await paced(partial(self._combine, parts), await score(parts, samples))
+        return await paced(partial(self.verdict, parts), await score(parts, samples))
+
+    def verdict(self, parts: Parts, components: dict[str, Component]) -> Component:
+        """The composite's component, from those of its parts."""
+        if any(map(is_undecided, components.values())):
+            return one_of(self._decide(parts, each) for each in self._extreme_cases(parts, components))
+        return self._decide(parts, components)
+
+    def _extreme_cases(self, parts: Parts, components: dict[str, Component]) -> list[dict[str, Component]]:
+        """Ways to settle the undecided parts, among which are those with the lowest and the highest score."""
+        return [at_worst(parts, components), at_best(parts, components)]
+
+    def _decide(self, parts: Parts, components: dict[str, Component]) -> Component:
+        return self._combine(parts, components)
 
     def _terms(self, terms: list[Term]) -> list[Term]:
         """From the parts' weighted scores, the terms whose sum is the composite's score."""
@@ -93,32 +108,45 @@ class Conditional(Composite):
     async def score(self, parts: Parts, samples: Sequence[RawSample], score: ScoreParts) -> list[Component]:
         first, *rest = parts
         opening = await score([first], samples)
-        scores = [settle(first, components[first.name])[1] for components in opening]
-        goes_on = [
-            each is not None and (each > self.threshold) == self.goes_on_after_a_pass for each in scores
-        ]
         # A group reward must see its whole group, even where its score will not count.
         needs_all = any(part.needs_group for part in rest)
-        asked = [index for index in range(len(samples)) if goes_on[index] or needs_all]
+        asked = [
+            index
+            for index, components in enumerate(opening)
+            if needs_all or any(self._goes_on(first, end) for end in extremes(components[first.name]))
+        ]
         answers = dict(zip(asked, await score(rest, [samples[index] for index in asked]), strict=True))
-        unasked = {
-            part.name: Component(score=None, weight=part.spec.weight, status="skipped", reason="not asked")
-            for part in rest
-        }
+        unasked = _unasked(rest)
+        return await paced(
+            lambda index: self.verdict(parts, opening[index] | answers.get(index, unasked)),
+            range(len(samples)),
+        )
 
-        def decide(index: int) -> Component:
-            if scores[index] is None:
-                return self._combine([first], opening[index] | unasked)
-            if goes_on[index]:
-                component = self._combine(rest, opening[index] | answers[index])
-            else:
-                component = self._stop(first, opening[index] | unasked)
-            passed = goes_on[index] == self.goes_on_after_a_pass
-            reason = f"{first.name} {'passed' if passed else 'did not pass'}"
-            component.reason = reason if component.status == "ok" else f"{reason}; {component.reason}"
-            return component
+    def _goes_on(self, first: Reward, component: Component) -> bool:
+        _, score = settle(first, component)
+        return score is not None and (score > self.threshold) == self.goes_on_after_a_pass
 
-        return await paced(decide, range(len(samples)))
+    def _extreme_cases(self, parts: Parts, components: dict[str, Component]) -> list[dict[str, Component]]:
+        name = parts[0].name
+        lowest, highest = extremes(components[name])
+        firsts = [lowest, highest]
+        if self._goes_on(parts[0], lowest) != self._goes_on(parts[0], highest):
+            firsts.append(with_score(highest, math.nextafter(self.threshold, math.inf)))  # the barest pass
+        return [
+            case | {name: first} for case in super()._extreme_cases(parts, components) for first in firsts
+        ]
+
+    def _decide(self, parts: Parts, components: dict[str, Component]) -> Component:
+        first, *rest = parts
+        if settle(first, components[first.name])[1] is None:
+            return self._combine([first], components | _unasked(rest))
+        if goes_on := self._goes_on(first, components[first.name]):
+            component = self._combine(rest, components)
+        else:
+            component = self._stop(first, components | _unasked(rest))
+        reason = f"{first.name} {'passed' if goes_on == self.goes_on_after_a_pass else 'did not pass'}"
+        component.reason = reason if component.status == "ok" else f"{reason}; {component.reason}"
+        return component
 
     def _stop(self, first: Reward, components: dict[str, Component]) -> Component:
         """The component of a sample for which the later parts are not asked."""
@@ -140,6 +168,13 @@ class Fallback(Conditional):
     """The first part's weighted score if it passes, and the weighted sum of the later parts if it does not."""
 
     goes_on_after_a_pass = False
+
+
+def _unasked(parts: Parts) -> dict[str, Component]:
+    return {
+        part.name: Component(score=None, weight=part.spec.weight, status="skipped", reason="not asked")
+        for part in parts
+    }
 
 
 COMPOSITES: dict[str, type[Composite]] = {

@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from rewardline.completion.calls import Schemas, ToolCall, call_from_object, make_call
+from rewardline.completion.calls import ToolCall, call_from_object, make_call
 from rewardline.completion.literals import json_values, python_calls, python_value, strict_json
+from rewardline.completion.tools import Schemas
 
 _NAME = r"([\w.-]++)"
 _FUNCTION = re.compile(rf"<function={_NAME}>")

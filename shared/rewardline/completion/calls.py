@@ -1,4 +1,4 @@
-"""A tool call, and the tools that it may name."""
+"""A tool call."""
 
 import json
 from collections.abc import Mapping
@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rewardline.completion.literals import strict_json
+from rewardline.completion.tools import tool_schemas as tool_schemas
 
 MAX_DEPTH = 100
 MAX_INTEGER_BITS = 14_000  # Python does not print a longer one
 ARGUMENT_KEYS = ("arguments", "parameters", "input", "args")
-
-Schemas = Mapping[str, Mapping[str, Any]]
-"""The JSON Schema of each tool's arguments, by the tool's name."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,31 +69,6 @@ def call_from_object(value: Any) -> ToolCall:
     if isinstance(value.get("function"), dict):
         value = value["function"]
     return make_call(value.get("name"), next((value[key] for key in ARGUMENT_KEYS if value.get(key)), None))
-
-
-def tool_schemas(tools: Any) -> Schemas:
-    """Reads a list of tools in OpenAI's or Anthropic's form, or its JSON text. Raises `ValueError`."""
-    if isinstance(tools, str):
-        tools = strict_json(tools)
-    if not isinstance(tools, list | tuple):
-        raise ValueError("it is not a list")
-    return dict(map(_name_and_schema, tools))
-
-
-def _name_and_schema(tool: Any) -> tuple[str, Mapping[str, Any]]:
-    if isinstance(tool, str):
-        return tool, {}
-    if not isinstance(tool, dict):
-        raise ValueError("a tool is an object with a `name`")
-    tool = next((tool[key] for key in ("function", "custom") if isinstance(tool.get(key), dict)), tool)
-    name = tool.get("name") or tool.get("type")  # a hosted tool, such as web_search, has only a type
-    if not isinstance(name, str) or name == "function":
-        raise ValueError("a tool is an object with a `name`")
-    schema = tool.get("parameters") or tool.get("input_schema") or tool.get("inputSchema") or {}
-    schema = strict_json(schema) if isinstance(schema, str) else schema
-    if not isinstance(schema, dict):
-        raise ValueError(f"the parameters of {name!r:.100} are not an object")
-    return name, schema
 
 
 def check_value(root: Any) -> None:

@@ -1,24 +1,25 @@
 """Reads a list of messages as turns, and gives each call its result."""
 
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from rewardline.completion.calls import Schemas, ToolCall
+from rewardline.completion.calls import ToolCall
 from rewardline.completion.messages import Message, read_call
 from rewardline.completion.reasoning import Reasoning, without_leading_space
+from rewardline.completion.tools import Schemas
 from rewardline.completion.turns import Turn, read_text
 
 
 def read_episode(
-    messages: Sequence[Message], schemas: Schemas, reasoning: Reasoning, opened: bool
+    messages: Sequence[Message], schemas: Schemas, reasoning: Reasoning, opened: Callable[[Message], bool]
 ) -> list[Turn]:
-    """One turn for each message, whatever its role."""
+    """One turn for each message, whatever its role. `opened` says whether a turn starts inside reasoning."""
     turns = []
     pending = _PendingCalls()
     for message in messages:
         if message.role == "assistant":
-            turns.append(_assistant_turn(message, schemas, reasoning, opened))
+            turns.append(_assistant_turn(message, schemas, reasoning, opened(message)))
             pending.expect(turns[-1].calls)
             continue
         text = message.text

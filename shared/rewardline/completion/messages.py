@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from rewardline.completion.calls import ToolCall, call_from_object, make_call
-from rewardline.completion.marks import THINK, TOOL_RESPONSE
+from rewardline.completion.marks import THINK, TOOL_RESPONSE, without_end_tokens
 from rewardline.completion.results import split_results
 
 Item = dict[str, Any]
@@ -31,11 +31,18 @@ class Message:
     """The call that a tool's message answers."""
     unreadable: list[str] = field(default_factory=list)
     has_message: bool = False
-    """Among a turn's items is one with a role."""
+    """Whether one of the turn's items has a role."""
+    is_last_turn: bool = False
 
     @property
     def text(self) -> str:
         return "".join(self.texts)
+
+    @property
+    def is_blank(self) -> bool:
+        return not (
+            self.calls or self.unreadable or any(self.reasoning) or without_end_tokens(self.text).strip()
+        )
 
     @property
     def reasoning_block(self) -> str:
@@ -56,19 +63,24 @@ def read_messages(items: Sequence[Item]) -> list[Message]:
             if not (messages and _continues(messages[-1], item)):
                 messages.append(Message("assistant", end))
             messages += _add_to_turn(messages[-1], item, end)
+    if turn := next((message for message in reversed(messages) if message.role == "assistant"), None):
+        turn.is_last_turn = True
     return messages
 
 
 def from_last_turn(items: Sequence[Item]) -> list[Message]:
-    """The last assistant turn and the messages after it, without reading those before; or nothing."""
+    """The last assistant turn that is not blank, and the messages after it. Earlier ones are seldom read."""
     start = len(items)
     while start and _role(items[start - 1]) != "assistant":
         start -= 1
     while start and _role(items[start - 1]) == "assistant":
         start -= 1
     messages = read_messages(items[start:])
+    if start and all(message.is_blank for message in messages if message.role == "assistant"):
+        messages = read_messages(items)
     turns = [index for index, message in enumerate(messages) if message.role == "assistant"]
-    return messages[turns[-1] :] if turns else []
+    written = [index for index in turns if not messages[index].is_blank]
+    return messages[(written or turns)[-1] :] if turns else []
 
 
 def read_call(item: Item) -> ToolCall:

@@ -11,8 +11,8 @@ from rewardline.completion.marks import REASONING_PAIRS, THINK, Marks, Pair
 class Reasoning:
     """How a policy's reasoning is marked."""
 
-    opened: bool = False
-    """The chat template opens the reasoning, so a turn starts inside it."""
+    opened: bool | None = None
+    """Whether the chat template opens the reasoning, so that a turn starts inside it. `None` is unknown."""
     marks: tuple[tuple[str, str], ...] = ()
     """Opening and closing marks, besides those of the known model families."""
 
@@ -23,6 +23,10 @@ class Reasoning:
     @cached_property
     def openers(self) -> tuple[str, ...]:
         return tuple(pair.opener for pair in self.pairs)
+
+    @cached_property
+    def closers(self) -> tuple[str, ...]:
+        return tuple(pair.closer for pair in self.pairs)
 
     @cached_property
     def all_marks(self) -> Marks:

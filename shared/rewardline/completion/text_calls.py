@@ -3,8 +3,9 @@
 import re
 
 from rewardline.completion.call_syntax import read_calls
-from rewardline.completion.calls import Schemas, ToolCall, malformed_call
+from rewardline.completion.calls import ToolCall, malformed_call
 from rewardline.completion.marks import Marks
+from rewardline.completion.tools import Schemas
 
 # Each opener's closer. Where there is none, the call runs to the next opener or the end of the turn.
 CLOSERS = {

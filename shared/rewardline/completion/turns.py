@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from typing import Any
 
-from rewardline.completion.calls import Schemas, ToolCall, tool_schemas
+from rewardline.completion.calls import ToolCall
 from rewardline.completion.channels import CHANNEL_MARKS, CHANNEL_STARTS, channels_as_tags
 from rewardline.completion.marks import REASONING_PAIRS, RESULT_PAIRS, THINK, Marks, without_end_tokens
 from rewardline.completion.reasoning import (
@@ -16,6 +16,7 @@ from rewardline.completion.reasoning import (
 )
 from rewardline.completion.results import RESULT_MARKS, before_open_result, split_results
 from rewardline.completion.text_calls import CALL_MARKS, take_calls
+from rewardline.completion.tools import Schemas, tool_schemas
 
 _ANY_MARK = Marks([*CHANNEL_MARKS, *(mark for pair in (*REASONING_PAIRS, *RESULT_PAIRS) for mark in pair)])
 _OTHER_STARTS = (*CHANNEL_STARTS, *(pair.opener for pair in REASONING_PAIRS if pair != THINK))
@@ -38,7 +39,7 @@ class Turn:
 
 def read_turn(text: str, tools: Any = None, reasoning: Reasoning = DEFAULT_REASONING) -> Turn:
     """Reads what a model wrote in one turn. `tools` are the schemas that it was shown."""
-    return read_text(text, {} if tools is None else tool_schemas(tools), reasoning, reasoning.opened)
+    return read_text(text, {} if tools is None else tool_schemas(tools), reasoning, bool(reasoning.opened))
 
 
 def read_text(text: str, schemas: Schemas, reasoning: Reasoning, opened: bool) -> Turn:

@@ -3,7 +3,7 @@
 import pytest
 
 from rewardline import InvalidTask, Sample
-from rewardline_server.rewards.environment import environment
+from rewardline_server.rewards.environment import Environment
 from rewardline_server.rewards.tool_use import ToolUse
 from tests.episodes import FORMATS, TOOLS
 
@@ -35,7 +35,7 @@ def test_tool_use_without_tools_says_what_it_cannot_count():
     assert "without info.tools" in score.reason
 
 
-@pytest.mark.parametrize("tools", ["tide", [{}], [{"name": "unused", "parameters": {"type": "dict"}}]])
+@pytest.mark.parametrize("tools", ["tide", [{}], [{"name": "unused", "parameters": {"type": "thing"}}]])
 def test_broken_tools_are_invalid_whatever_is_called(tools):
     with pytest.raises(InvalidTask, match=r"info\.tools"):
         ToolUse("invalid")(Sample(completion="No call.", info={"tools": tools}))
@@ -52,7 +52,7 @@ def test_broken_tools_are_invalid_whatever_is_called(tools):
     ],
 )
 def test_environment(info, value, turns):
-    score = environment(Sample(completion=EPISODE, info=info))
+    score = Environment()(Sample(completion=EPISODE, info=info))
     assert (score.value, score.turns) == (value, turns)
 
 
@@ -68,7 +68,7 @@ def test_environment(info, value, turns):
 )
 def test_a_broken_environment_reward_is_invalid(info):
     with pytest.raises(InvalidTask):
-        environment(Sample(completion=EPISODE, info=info))
+        Environment()(Sample(completion=EPISODE, info=info))
 
 
 ANSWERS = {

@@ -13,7 +13,7 @@ from rewardline_server.rewards.format import Format
 from rewardline_server.rewards.json_schema import JsonSchema
 from rewardline_server.rewards.math.reward import Math
 from rewardline_server.rewards.multiple_choice import multiple_choice
-from rewardline_server.rewards.tool_call import tool_call
+from rewardline_server.rewards.tool_call import ToolCallReward
 
 seeded = settings(derandomize=True, max_examples=400, deadline=None, database=None)
 
@@ -86,7 +86,7 @@ def test_no_text_makes_a_reward_raise(completion, gold):
             (Math(), "1, 2"),
             (multiple_choice, "B"),
             (Format(), None),
-            (tool_call, []),
+            (ToolCallReward(), []),
         ):
             with suppress(InvalidTask):
                 assert reward(Sample(completion=text, answer=answer)).value in (0, 1)
@@ -112,5 +112,5 @@ UNMARKED = st.text(st.characters(codec="utf-8", exclude_characters="<[◁"))
 @example({"[TOOL_RESULTS]": "<tool_response>a</tool_response>"})
 def test_any_arguments_match_themselves(value):
     call = {"name": "f", "arguments": {"x": value}}
-    assert tool_call(Sample(completion=json.dumps(call), answer=call)).value == 1
+    assert ToolCallReward()(Sample(completion=json.dumps(call), answer=call)).value == 1
     assert JsonSchema({"const": call})(Sample(completion=json.dumps(call))).value == 1

@@ -45,7 +45,7 @@ def test_format_gives_no_credit_for_the_prompt():
 def test_format_with_a_template_that_opens_the_reasoning():
     completion = "a</think><answer>8</answer>"
     assert Format()(Sample(prompt="Q<|assistant|><think>\n", completion=completion)).value == 1
-    assert Format(prompt_opens_think=True)(Sample(completion=completion)).value == 1
+    assert Format()(Sample(completion=completion, reasoning_opened=True)).value == 1
 
 
 def test_format_can_forbid_text_outside():

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from rewardline import InvalidTask, Sample
-from rewardline_server.rewards.tool_call import tool_call
+from rewardline_server.rewards.tool_call import ToolCallReward
 
 TIDE = {"name": "tide", "arguments": {"port": "Cork", "days": 2}}
 CLOCK = {"name": "clock"}
@@ -20,7 +20,7 @@ def tide(**arguments):
 
 
 def value(completion, answer, **params):
-    return tool_call(Sample(completion=completion, answer=answer), **params).value
+    return ToolCallReward(**params)(Sample(completion=completion, answer=answer)).value
 
 
 @pytest.mark.parametrize(
@@ -159,7 +159,7 @@ def test_the_whole_episode():
     ]
     assert [value(episode, answer, scope="episode") for answer in (TIDE, [TIDE, CLOCK], [])] == [1, 0, 0]
     episode[-1]["content"] = "At 6:10."
-    last_turn_only = tool_call(Sample(completion=episode, answer=TIDE))
+    last_turn_only = ToolCallReward()(Sample(completion=episode, answer=TIDE))
     assert last_turn_only.value == 0
     assert "scope: episode" in last_turn_only.reason
     as_gym_grades = {"calls": [tide(port="Cork")], "scope": "episode", "extra_arguments": True}

@@ -3,7 +3,7 @@ import pytest
 from rewardline import InvalidTask, Sample
 from rewardline.completion.calls import ToolCall
 from rewardline.completion.turns import Turn
-from rewardline.sample import completion_turns, count_turns, cut_after_each_turn, prompt_turns
+from rewardline.sample import completion_turns, count_turns, cut_after_turn, prompt_turns
 from tests.episodes import ANSWER, ARGUMENTS, FORMATS, RESULT
 
 TURNS = [
@@ -31,7 +31,7 @@ def test_every_format_gives_the_same_turns(name):
     assert (sample.turns, sample.last_turn, count_turns(sample)) == (TURNS, TURNS[-1], 2)
     assert (sample.text, sample.final_text) == (TURNS[-1].text, ANSWER)
     assert [turn.role for turn in completion_turns(sample)] == ["assistant", "tool", "assistant"]
-    assert [cut.turns for cut in cut_after_each_turn(sample)] == [TURNS[:1], TURNS]
+    assert [cut_after_turn(sample, index).turns for index in (0, 1)] == [TURNS[:1], TURNS]
 
 
 @pytest.mark.parametrize("name", FORMATS)

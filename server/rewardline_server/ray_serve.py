@@ -7,7 +7,6 @@ import signal
 import sys
 import threading
 from collections.abc import Mapping
-from contextlib import AsyncExitStack, nullcontext
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Any
@@ -26,6 +25,7 @@ from rewardline_server.api.app import create_app
 from rewardline_server.api.auth import api_key, require_key_beyond_loopback
 from rewardline_server.api.errors import error_response
 from rewardline_server.config import LogConfig, ServiceConfig
+from rewardline_server.serve import create_service
 from rewardline_server.telemetry import logs
 from rewardline_server.telemetry.logs import log
 
@@ -49,6 +49,7 @@ def build(args: Mapping[str, Any]) -> Any:
     config = load_config(ServiceConfig, arguments.config) if arguments.config else ServiceConfig()
     if "workers" not in config.model_fields_set:  # its default counts this machine's cores
         config.workers = max(2, math.ceil(arguments.cpus))
+    config.processes = 1  # Ray's replicas take their place
     deployment = serve.deployment(
         serve.ingress()(Replica),
         name="rewards",
@@ -67,23 +68,22 @@ class Replica:
     async def __init__(self, arguments: Arguments, config: ServiceConfig, key: str | None) -> None:  # type: ignore[misc]
         # multiprocessing would run Ray's script, and so import Ray, in every worker.
         vars(sys.modules["__main__"]).pop("__file__", None)
-        self._running = AsyncExitStack()
         logs.configure(config.log)
         key = key or api_key()
         with within(file=arguments.config):
-            app = create_app(config, arguments.config.parent if arguments.config else Path(), key)
-            # Serve would not say why the app's lifespan failed, so we run it ourselves.
-            await self._running.enter_async_context(app.router.lifespan_context(app))
-        app.router.lifespan_context = lambda _: nullcontext()
+            self._service = create_service(config, arguments.config.parent if arguments.config else Path())
+            await self._service.start()
         # Any replica may answer a scrape, so each needs series of its own.
-        app.state.service.metrics.labels = {"replica": serve.get_replica_context().replica_id.unique_id}
+        self._service.metrics.labels = {"replica": serve.get_replica_context().replica_id.unique_id}
+        app = create_app(self._service, key)
         self._app = app if key or arguments.allow_keyless else LoopbackOnly(app)
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
         return self._app
 
     async def __del__(self) -> None:
-        await self._running.aclose()
+        if hasattr(self, "_service"):  # it may have failed to load
+            await self._service.close()
 
 
 class LoopbackOnly:

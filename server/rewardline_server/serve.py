@@ -1,6 +1,7 @@
 """`rewardline serve`: the process around the app."""
 
 import asyncio
+import gc
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -17,7 +18,6 @@ from typing import TextIO
 
 import uvicorn
 import uvloop
-from fastapi import FastAPI
 
 from rewardline import ConfigError
 from rewardline.internal.config import load_config
@@ -25,8 +25,13 @@ from rewardline.internal.validation import within
 from rewardline_server.api import auth
 from rewardline_server.api.app import create_app
 from rewardline_server.config import ServiceConfig
+from rewardline_server.registry.catalog import Catalog
+from rewardline_server.runners.dispatch import LocalRunners
+from rewardline_server.runners.workers.process import start_fork_server
+from rewardline_server.scoring.composites import COMPOSITES
 from rewardline_server.scoring.service import Service
 from rewardline_server.telemetry import logs
+from rewardline_server.telemetry.metrics import Metrics
 
 STALLED_READER_SECONDS = 5
 
@@ -44,16 +49,30 @@ def serve(path: Path | None, host: str, port: int, allow_keyless: bool, child: b
             _serve_on(listener, config, path, parent)
 
 
+def create_service(config: ServiceConfig, folder: Path) -> Service:
+    """A service that runs its rewards from this process. The config's paths are relative to `folder`."""
+    start_fork_server()  # first, so that it warms up while the plug-ins load
+    catalog, metrics = Catalog(config, folder, COMPOSITES), Metrics()
+    _collect_garbage_rarely()
+    return Service(config, folder, catalog, LocalRunners(catalog, config, metrics), metrics)
+
+
+def _collect_garbage_rarely() -> None:
+    """A large request makes many objects and no cycles. At Python's own pace, collecting doubles its cost."""
+    gc.freeze()
+    gc.set_threshold(50_000, 200, 1)
+
+
 def _serve_on(
     listener: socket.socket, config: ServiceConfig, path: Path | None, parent: TextIO | None
 ) -> None:
     with within(file=path):
-        app = create_app(config, path.parent if path else Path(), auth.api_key())
+        service = create_service(config, path.parent if path else Path())
         if config.processes > 1:  # any of them may answer a scrape, so each needs series of its own
-            app.state.service.metrics.labels = {"replica": str(os.getpid())}
+            service.metrics.labels = {"replica": str(os.getpid())}
         # uvicorn raises a signal again once it has drained; leave by way of the clean-up in `_run`.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-        uvloop.run(_run(app, listener, parent))
+        uvloop.run(_run(service, listener, parent))
 
 
 @contextmanager
@@ -102,10 +121,9 @@ def _serve_beside_first(
         logs.log.error("one of the service's processes could not start: %s", error)
 
 
-async def _run(app: FastAPI, listener: socket.socket, parent: TextIO | None) -> None:
-    service: Service = app.state.service
+async def _run(service: Service, listener: socket.socket, parent: TextIO | None) -> None:
     settings = uvicorn.Config(
-        app,
+        create_app(service, auth.api_key()),
         lifespan="off",  # it would keep `/health` from answering while models load
         log_config=None,
         log_level="warning",

@@ -1,9 +1,6 @@
 """The FastAPI app: which routes there are, and what stands in front of them."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import FastAPI, Security
 from fastapi.security import HTTPBearer
@@ -13,42 +10,27 @@ from rewardline_server.api import errors, routes
 from rewardline_server.api.compat import nemo_gym, run_code, trainers
 from rewardline_server.api.middleware import RequestMiddleware
 from rewardline_server.api.page import routes as page_routes
-from rewardline_server.config import ServiceConfig
 from rewardline_server.scoring.service import Service
-from rewardline_server.telemetry.logs import RequestLog
 
 # The middleware checks the key, before a body is read and on every path. This declares it to OpenAPI.
 API_KEY = HTTPBearer(scheme_name="api_key", description="The service's REWARDLINE_API_KEY", auto_error=False)
 
 
-def create_app(config: ServiceConfig, folder: Path, api_key: str | None) -> FastAPI:
-    """The app for a config whose paths are relative to `folder`. Its lifespan starts and stops the workers."""
+def create_app(service: Service, api_key: str | None) -> FastAPI:
+    """The caller starts and closes the service."""
     app = FastAPI(
         title="Rewardline",
         summary="Rewards for RL on language models.",
         version=version("rewardline"),
         docs_url=None,
         redoc_url=None,
-        lifespan=_lifespan,
         exception_handlers={HTTPException: errors.handle_routing_error},
         responses={"4XX": {"model": errors.ErrorBody, "description": "The request was refused"}},
     )
-    app.state.service = service = Service(config, folder)
     for router in (routes.router, trainers.router, nemo_gym.router, page_routes.router):
         app.include_router(router, dependencies=[Security(API_KEY)])
-    if config.run_code:
+    if service.config.run_code:
         app.include_router(run_code.router, dependencies=[Security(API_KEY)])
     app.include_router(routes.probes)
-    app.add_middleware(
-        RequestMiddleware, api_key, app.routes, service.metrics, RequestLog(config.log.per_second)
-    )
+    app.add_middleware(RequestMiddleware, service, api_key, app.routes)
     return app
-
-
-@asynccontextmanager
-async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
-    try:
-        await app.state.service.start()
-        yield
-    finally:
-        await app.state.service.close()

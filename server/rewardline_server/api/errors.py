@@ -31,7 +31,8 @@ _HEADERS = {
 
 def error_response(error: RequestError, headers: Mapping[str, str] | None = None) -> Response:
     body = {"error": {"code": error.code, "message": error.message, "field": error.field}}
-    return Response(encode(body), error.status, headers or _HEADERS.get(error.status), "application/json")
+    headers = {**_HEADERS.get(error.status, {}), **(headers or {})}
+    return Response(encode(body), error.status, headers, "application/json")
 
 
 def as_refusal(error: Exception) -> RequestError:

@@ -1,79 +1,53 @@
-"""What routes share: access to the service, and a route class that reads bodies within the limits."""
+"""The route class that every endpoint uses."""
 
-from collections.abc import Callable, Coroutine
-from typing import Any
+import inspect
+from functools import cached_property
+from typing import Any, get_type_hints
 
-from fastapi import Request, Response
-from fastapi.exceptions import RequestValidationError
+from fastapi import Response
 from fastapi.routing import APIRoute
-from pydantic import BaseModel
-from starlette.datastructures import Headers
-from starlette.types import Scope
+from starlette.types import Receive, Scope, Send
 
-from rewardline import ConfigError
+from rewardline.internal.json_text import encode
 from rewardline.internal.validation import validate
-from rewardline_server.api.body import IncomingRequest, parse_json
+from rewardline_server.api.request import ServiceRequest
 from rewardline_server.config import Limits
-from rewardline_server.scoring.service import Service
-from rewardline_server.telemetry.logs import Notes
+from rewardline_server.samples.request_body import ScoreBody, parse_json, parse_score_body
 
 
-# These two are not FastAPI dependencies, because solving one costs a tenth of a one-sample request.
-def service_of(request: Request) -> Service:
-    service: Service = request.app.state.service
-    return service
+class ServiceRoute(APIRoute):
+    """Calls an async endpoint with what it names: `request`, `body`, `query` and the path's parameters.
+
+    FastAPI only documents the endpoint. Its own reading of a body has no limits, parses every sample, and
+    takes longer than scoring a short one.
+    """
+
+    async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["method"] not in self.methods:
+            return await super().handle(scope, receive, send)
+        request, wanted = ServiceRequest(scope, receive, send), self._parameter_types
+        arguments: dict[str, Any] = dict(scope["path_params"])
+        if "request" in wanted:
+            arguments["request"] = request
+        if "query" in wanted:
+            query = dict(request.query_params) if scope["query_string"] else {}
+            arguments["query"] = validate(wanted["query"], query, "parameter")
+        with request:
+            if "body" in wanted:
+                arguments["body"] = _parse(wanted["body"], await request.read(), request.service.limits)
+            answer = await self.endpoint(**arguments)
+        if not isinstance(answer, Response):
+            answer = Response(encode(answer), media_type="application/json")
+        return await request.respond(answer)
+
+    @cached_property
+    def _parameter_types(self) -> dict[str, Any]:
+        assert inspect.iscoroutinefunction(self.endpoint)
+        return get_type_hints(self.endpoint)
 
 
-def notes_of(request: Request) -> Notes:
-    """The fields of the request's line in the log."""
-    notes: Notes = request.scope["notes"]
-    return notes
-
-
-class JsonRoute(APIRoute):
-    """Reads a body within the service's limits, and cancels the route's function if the caller leaves."""
-
-    def parse(self, body: bytes, limits: Limits) -> Any:
-        return parse_json(body, limits)
-
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        handle = super().get_route_handler()
-
-        async def handle_within_limits(request: Request) -> Response:
-            service = service_of(request)
-            with IncomingRequest(request.scope, request.receive, service.limits, service.bodies) as incoming:
-                body = await incoming.read()
-                data = self.parse(body, service.limits) if self.body_field else None
-                del body  # it may be large, and the route may wait long
-                try:
-                    return await handle(_ParsedRequest(request.scope, data))
-                except RequestValidationError as error:
-                    raise self._explain(error, request) from None
-
-        return handle_within_limits if "POST" in self.methods else handle
-
-    def _explain(self, error: RequestValidationError, request: Request) -> ConfigError:
-        """One sentence that names the field, as for a mistake in a config."""
-        first = error.errors()[0]
-        place, *path = first["loc"]
-        if place == "body":
-            fields, data, noun = self.dependant.body_params, error.body, "field"
-        else:
-            fields, data, noun = self.dependant.query_params, dict(request.query_params), "parameter"
-        for field in fields:
-            model = field.field_info.annotation
-            if isinstance(model, type) and issubclass(model, BaseModel):
-                try:
-                    validate(model, data, noun)
-                except ConfigError as explained:
-                    return explained
-        return ConfigError(first["msg"], ".".join(map(str, path))[:200] or None)
-
-
-class _ParsedRequest(Request):
-    """A request whose body has been read. It is JSON, whatever type its sender gave it."""
-
-    def __init__(self, scope: Scope, data: Any) -> None:
-        super().__init__(scope)
-        self._body, self._json = b"parsed", data  # FastAPI asks for the JSON only if there is a body
-        self._headers = Headers(raw=[(b"content-type", b"application/json"), *scope["headers"]])
+def _parse(model: Any, body: bytes, limits: Limits) -> Any:
+    """A body is JSON, whatever type its sender gave it."""
+    if model is ScoreBody:
+        return parse_score_body(body, limits)
+    return validate(model, parse_json(body, limits), "field")

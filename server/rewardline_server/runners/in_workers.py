@@ -8,10 +8,10 @@ from rewardline import Component
 from rewardline.internal import json_text
 from rewardline_server.registry.returns import unscored
 from rewardline_server.registry.reward_type import Setup
+from rewardline_server.runners.dispatch import Runners
 from rewardline_server.runners.workers.messages import Call, Failure, Outcome
-from rewardline_server.runners.workers.pool import Pool
-from rewardline_server.samples.pacing import paced
-from rewardline_server.samples.raw_sample import RawSample, hash_bytes
+from rewardline_server.samples.raw_sample import Groups, hash_bytes
+from rewardline_server.samples.slices import FEW_SAMPLES, yield_to_loop
 
 MAX_BATCH = 128
 LIMITS = ("time", "memory", "recursion")
@@ -24,14 +24,18 @@ class LimitComponent(Component):
 
 
 async def run_in_workers(
-    pool: Pool,
+    runners: Runners,
     setup: Setup,
-    groups: Sequence[Sequence[RawSample]],
+    groups: Groups,
     context: dict[str, Any],
-    keys: Sequence[bytes] | None,
+    keys: Sequence[bytes] | None = None,
 ) -> list[list[Component]]:
-    """Each group's components. Unless the reward scores groups, each holds one sample."""
-    context = context if setup.type.signature.reads_context else {}
+    """Each group's components. Unless the reward scores groups, each holds one sample.
+
+    A group with the key of one that is being scored shares its result.
+    """
+    pool = setup.type.definition.name, setup.model
+    is_verifier = setup.type.is_built_in and not setup.type.definition.model
 
     def call_on(batch: range) -> Call:
         samples = [
@@ -45,15 +49,14 @@ async def run_in_workers(
     unexplained: list[tuple[int, Call, Failure]] = []
     smaller: list[range] = []
 
-    def collect(answered: tuple[range, Call, Outcome]) -> None:
-        batch, call, outcome = answered
+    def collect(batch: range, call: Call, outcome: Outcome) -> None:
         if not isinstance(outcome, Failure):
             components = map(_read_component, outcome)
             for index in batch:
                 results[index] = list(itertools.islice(components, len(groups[index])))
         elif len(batch) > 1 and outcome.kind != "unavailable":
             smaller.extend(_narrow(batch, outcome))
-        elif outcome.kind in LIMITS and pool.assignment.is_verifier:
+        elif outcome.kind in LIMITS and is_verifier:
             unexplained.append((batch[0], call, outcome))
         else:
             for index in batch:
@@ -63,15 +66,19 @@ async def run_in_workers(
     batches = [range(start, min(start + size, len(groups))) for start in range(0, len(groups), size)]
     call_keys = [b"".join(keys[batch.start : batch.stop]) for batch in batches] if keys else None
     while batches:
-        calls = await paced(call_on, batches)
-        await paced(collect, list(zip(batches, calls, await pool.run(calls, call_keys), strict=True)))
+        calls = [call_on(batch) for batch in batches]
+        outcomes = await runners.call_workers(pool, calls, call_keys)
+        if len(groups) > FEW_SAMPLES:
+            await yield_to_loop()
+        for answered in zip(batches, calls, outcomes, strict=True):
+            collect(*answered)
         batches, smaller, call_keys = smaller, [], None
     if not unexplained:
         return results
 
     # Passing a limit is the completion's fault, unless the task passes it with an empty completion too.
-    blanks = await paced(_blank, [call for _, call, _ in unexplained])
-    outcomes = await pool.run(blanks, await paced(_key, blanks))
+    blanks = [_blank(call) for _, call, _ in unexplained]
+    outcomes = await runners.call_workers(pool, blanks, [_key(call) for call in blanks])
     for (index, _, failure), outcome in zip(unexplained, outcomes, strict=True):
         results[index] = [_blame(failure, outcome, setup.traits.lowest) for _ in groups[index]]
     return results

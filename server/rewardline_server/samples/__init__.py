@@ -1,1 +1,1 @@
-"""Samples as the service holds them between the request and a worker."""
+"""The only code that reads a request's JSON as bytes. The rest of the service handles `RawSample`s."""

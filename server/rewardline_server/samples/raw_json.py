@@ -2,16 +2,21 @@
 
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
+import msgspec
 import numpy
 from numpy.typing import NDArray
 
+from rewardline import InvalidTask
 from rewardline.internal.json_text import MOST_DIGITS, TOO_DEEP
 
 MOST_VALUES = 2_000_000
-"""That the service's own process parses at a time."""
+"""Maximum JSON values parsed at a time outside a worker."""
 SLICE_BYTES = 1 << 20
+
+_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _AS_STEPS = bytes.maketrans(b"[{]},", b"\x01\x01\xff\xff\x00")
@@ -99,6 +104,38 @@ def unmask(data: bytes) -> bytes:
     for original, stand_in in _STAND_INS.items():
         data = data.replace(stand_in, original)
     return data
+
+
+def look_up(data: bytes, path: str) -> bytes | None:
+    """The JSON at a dotted path."""
+    members = _members(data)
+    if (found := _member(members, path)) is not None:  # a column's own name may hold a dot
+        return found
+    head, dot, rest = path.partition(".")
+    inner = _member(members, head) if dot else None
+    return None if inner is None else look_up(inner, rest)
+
+
+def _member(members: Mapping[str, msgspec.Raw | bytes], name: str) -> bytes | None:
+    """A table's headers come in any letter case. One that matches exactly goes first."""
+    if name in members:
+        return bytes(members[name])
+    folded = name.casefold()
+    return next((bytes(value) for key, value in members.items() if key.casefold() == folded), None)
+
+
+def _members(data: bytes) -> Mapping[str, msgspec.Raw | bytes]:
+    if not data.startswith(b"{"):
+        return {}
+    if may_have_more_members(data) and has_more_values(data, levels=1):
+        raise InvalidTask(f"the sample has an object of more than {MOST_VALUES} members")
+    try:
+        with suppress(msgspec.DecodeError):  # it may hold NaN or a lone surrogate
+            return _split_object(data)
+        masked = _split_object(mask_nonstandard(data))
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise InvalidTask(f"the sample cannot be read: {error}") from None
+    return {key: unmask(bytes(value)) for key, value in masked.items()}
 
 
 def _structure(data: bytes) -> Iterator[tuple[NDArray[numpy.int8], NDArray[numpy.int64]]]:

@@ -1,16 +1,15 @@
-"""A sample as the service's own process holds it: the JSON of each field, which only a worker parses."""
+"""A sample as the service holds it: the JSON of each field, which only a worker parses."""
 
 import itertools
 import secrets
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import msgspec
 import pydantic_core
 import xxhash
-from pydantic import ValidationError
 
 from rewardline import ConfigError, InvalidTask, Sample
 from rewardline.completion.reasoning import DEFAULT_REASONING, Reasoning
@@ -45,25 +44,35 @@ class RawSample:
     _hashes: dict[str, bytes] | None = field(default=None, init=False, repr=False, compare=False)
 
     @classmethod
-    def read(
-        cls, fields: dict[str, bytes], reasoning: Reasoning = DEFAULT_REASONING, keep_token_ids: bool = True
-    ) -> "RawSample":
-        """Validate a sample without parsing its long fields. Raises `ConfigError`."""
-        unchecked: dict[str, Any] = {"completion": ""} if "completion" in fields else {}
-        id_count = _count_integers(fields["token_ids"]) if "token_ids" in fields else None
-        for name, data in fields.items():
-            if not (_needs_no_check(name, data) or (name == "token_ids" and id_count is not None)):
-                unchecked[name] = _parse_to_check(name, data)
-        try:
-            checked = Sample.model_validate(unchecked)
-        except ValidationError:
-            checked = validate(Sample, unchecked, "field")
-        if checked.token_ids is not None:
-            id_count = len(checked.token_ids)
+    def of(cls, row: Mapping[str, Any]) -> "RawSample":
+        """From fields that are already parsed."""
+        return cls({name: json_text.encode_exactly(value) for name, value in row.items()})
+
+    def validate(self, reasoning: Reasoning = DEFAULT_REASONING, keep_token_ids: bool = True) -> None:
+        """Check the fields without parsing the long ones, and fill in the attributes. Raises `ConfigError`."""
+        fields, self.reasoning = self.fields, reasoning
+        self.token_count = _count_integers(fields["token_ids"]) if "token_ids" in fields else None
+        unchecked = {
+            name: _parse_to_check(name, data)
+            for name, data in fields.items()
+            if not (_needs_no_check(name, data) or (name == "token_ids" and self.token_count is not None))
+        }
+        if unchecked or "completion" not in fields:
+            checked = validate(
+                Sample, {"completion": ""} | unchecked if "completion" in fields else unchecked, "field"
+            )
+            self.id, self.group = checked.id, checked.group
+            if checked.num_tokens is not None:
+                self.token_count = checked.num_tokens
+            elif checked.token_ids is not None:
+                self.token_count = len(checked.token_ids)
         if not keep_token_ids:
             fields.pop("token_ids", None)
-        count = id_count if checked.num_tokens is None else checked.num_tokens
-        return cls(fields, checked.id, checked.group, count, reasoning)
+
+    @property
+    def is_text(self) -> bool:
+        """Whether the completion is text, and not an episode."""
+        return self.fields["completion"].startswith(b'"')
 
     @property
     def size(self) -> int:
@@ -93,10 +102,34 @@ class RawSample:
         return parse_sample(fields, self.reasoning, self.last_turn)
 
 
-def encode_fields(row: Mapping[str, Any] | Sample) -> dict[str, bytes]:
-    """The fields of a sample that is already parsed."""
-    items = row.model_dump(exclude_none=True) if isinstance(row, Sample) else row
-    return {name: pydantic_core.to_json(value, inf_nan_mode="constants") for name, value in items.items()}
+Groups = Sequence[Sequence[RawSample]]
+
+
+class PathFinder:
+    """Looks up dotted paths such as `info.tests`. A value that samples share is searched and held once."""
+
+    def __init__(self) -> None:
+        self._found: dict[tuple[int, str], bytes | None] = {}
+
+    def with_answer_from(self, sample: RawSample, path: str) -> RawSample:
+        """Raises `InvalidTask` if nothing is there."""
+        if (answer := self._find(sample, path)) is None:
+            raise InvalidTask(f"the sample has no {path[:200]}")
+        return replace(sample, fields=sample.fields | {"answer": answer})
+
+    def has_value(self, sample: RawSample, path: str, values: list[Any]) -> bool:
+        """Whether one of `values` is at `path`. Raises `InvalidTask`."""
+        found = self._find(sample, path)
+        return (
+            found is not None and not raw_json.has_more_values(found) and parse_field("info", found) in values
+        )
+
+    def _find(self, sample: RawSample, path: str) -> bytes | None:
+        name, _, inner_path = path.partition(".")
+        data = sample.fields.get(name, b"{}")
+        if (id(data), inner_path) not in self._found:
+            self._found[id(data), inner_path] = raw_json.look_up(data, inner_path)
+        return self._found[id(data), inner_path]
 
 
 def parse_sample(fields: Mapping[str, bytes], reasoning: Reasoning, last_turn: int | None) -> Sample:
@@ -141,7 +174,11 @@ def _without_spaces(data: bytes) -> bytes:
 
 def _needs_no_check(name: str, data: bytes) -> bool:
     if name in ("completion", "prompt"):
-        return data.startswith(b'"') or (data.startswith(b"[") and len(data) > LARGEST_CHECKED)
+        return (
+            data.startswith(b'"')
+            or (name == "prompt" and data == b"null")
+            or (data.startswith(b"[") and len(data) > LARGEST_CHECKED)
+        )
     return name == "answer" or (name == "info" and data.startswith(b"{"))
 
 

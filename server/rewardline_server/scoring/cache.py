@@ -4,20 +4,18 @@ from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
-import pydantic_core
 from pydantic import TypeAdapter
 
 from rewardline import Component
+from rewardline.internal.json_text import encode_exactly
 from rewardline_server.registry.reward_type import Setup
 from rewardline_server.runners.in_workers import LimitComponent
-from rewardline_server.samples.pacing import paced
-from rewardline_server.samples.raw_sample import RawSample, hash_bytes
+from rewardline_server.samples.raw_sample import Groups, hash_bytes
 from rewardline_server.telemetry.metrics import Metrics
 
 ENTRY_BYTES = 240
 """What an entry costs besides its JSON: the key, two objects' headers and a place in the table."""
 
-Groups = Sequence[Sequence[RawSample]]
 RunGroups = Callable[[Setup, Groups, dict[str, Any], Sequence[bytes]], Awaitable[list[list[Component]]]]
 
 _COMPONENTS = TypeAdapter(list[Component])
@@ -27,32 +25,27 @@ class ScoreCache:
     """Forgets the least recently used. Components are kept as JSON, so that their size is known."""
 
     def __init__(self, capacity: int, metrics: Metrics) -> None:
-        self._capacity, self._hits = capacity, metrics.cache_hits
+        self._capacity, self._metrics = capacity, metrics
         self._entries: OrderedDict[bytes, bytes] = OrderedDict()
         self.size = 0
-        metrics.cache_bytes.set_function(lambda: self.size)
 
     async def score(
         self, setup: Setup, groups: Groups, context: dict[str, Any], run: RunGroups
     ) -> list[list[Component]]:
         """Each group's components, from the cache or else from `run`. A group is found whole or not at all."""
         name = setup.type.definition.name
-        read_context = context if setup.type.signature.reads_context else None
-        # JSON keeps apart what Python holds equal, such as 1, 1.0 and true. Here it also keeps NaN from null.
-        settings = [name, setup.params, setup.timeout, read_context]
-        scope = hash_bytes(pydantic_core.to_json(settings, inf_nan_mode="constants"))
-
-        def key_of(group: Sequence[RawSample]) -> bytes:
-            return hash_bytes(b"".join([scope, *[sample.key(setup.reads) for sample in group]]))
-
-        keys = await paced(key_of, groups)
-        known = dict(zip(keys, await paced(self.get, keys), strict=True))
+        # JSON keeps apart what Python holds equal, such as 1, 1.0 and true.
+        scope = hash_bytes(encode_exactly([name, setup.params, setup.timeout, context]))
+        keys = [hash_bytes(b"".join([scope, *[each.key(setup.reads) for each in group]])) for group in groups]
+        known = {key: self.get(key) for key in keys}
         missing = {key: group for key, group in zip(keys, groups, strict=True) if not known[key]}
         if hits := sum(map(len, groups)) - sum(map(len, missing.values())):
-            self._hits.labels(name).inc(hits)
+            self._metrics.cache_hits.labels(name).inc(hits)
         scored = await run(setup, list(missing.values()), context, list(missing))
         fresh = dict(zip(missing, scored, strict=True))
-        await paced(lambda key: self.put(key, fresh[key]), list(fresh))
+        for key, components in fresh.items():
+            self.put(key, components)
+        self._metrics.cache_bytes.set(self.size)
         return [known[key] or fresh[key] for key in keys]
 
     def get(self, key: bytes) -> list[Component] | None:

@@ -16,7 +16,7 @@ class Selection:
         self.needs_groups = any(reward.needs_group for reward in rewards)
         setups = [setup for reward in rewards for setup in reward.setups()]
         self.size = len(setups)
-        """How many rewards do the work, inside composites or not."""
+        """The number of rewards that do the work, inside composites or not."""
         self.types = ",".join(sorted({setup.type.definition.name for setup in setups}))
         """The types of those rewards. Each combination has a queue, so a slow reward cannot fill a fast one's."""
         read = {field for setup in setups for field in setup.reads}

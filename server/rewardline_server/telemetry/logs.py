@@ -17,7 +17,7 @@ from rewardline_server.config import LogConfig
 log = logging.getLogger("rewardline")
 _requests = log.getChild("requests")
 
-Notes = dict[str, Any]
+LogFields = dict[str, Any]
 """The fields of a request's line. Whatever handles the request adds to them."""
 
 LONGEST_VALUE = 300
@@ -51,9 +51,9 @@ class RequestLog:
         self._written: dict[tuple[int, int], int] = {}
         self._omitted: dict[tuple[int, int], int] = {}
 
-    def write(self, notes: Notes, seconds: float) -> None:
-        status = notes["status"]
-        troubled = status >= 500 or status == 429 or "errors" in notes or "fallbacks" in notes
+    def write(self, fields: LogFields, seconds: float) -> None:
+        status = fields["status"]
+        troubled = status >= 500 or status == 429 or "errors" in fields or "fallbacks" in fields
         level = logging.WARNING if troubled else logging.INFO
         kind = level, status
         if (now := int(time.monotonic())) != self._second:
@@ -62,14 +62,14 @@ class RequestLog:
         if count > self._per_second:
             self._omitted[kind] = self._omitted.get(kind, 0) + 1
             return
-        notes["ms"] = round(1000 * seconds, 1)
+        fields["ms"] = round(1000 * seconds, 1)
         if omitted := self._omitted.pop(kind, 0):
-            notes["omitted"] = omitted
-        _requests.log(level, "request", extra={"fields": notes})
+            fields["omitted"] = omitted
+        _requests.log(level, "request", extra={"fields": fields})
 
 
-def _fields(record: logging.LogRecord) -> Notes:
-    fields: Notes = getattr(record, "fields", {})
+def _fields(record: logging.LogRecord) -> LogFields:
+    fields: LogFields = getattr(record, "fields", {})
     return {key: value[:LONGEST_VALUE] if isinstance(value, str) else value for key, value in fields.items()}
 
 

@@ -1,15 +1,15 @@
 """Prometheus metrics. Labels are names that the config or the code defines, so they are bounded."""
 
-from collections import Counter as Tally
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
-from prometheus_client.core import CounterMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from rewardline import Component
+from rewardline_server.remote.usage import JudgeCalls
 
 SECONDS = (0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10, 60, 300)
 SCORES = (-10, -5, -2, -1, -0.5, 0, 0.1, 0.25, 0.5, 0.75, 0.9, 1, 2, 5, 10)
@@ -23,15 +23,14 @@ class Metrics(Collector):
     def __init__(self) -> None:
         self.labels: dict[str, str] = {}
         """Added to every series, to tell replicas behind one address apart."""
-        self.recorded: Mapping[str, int] = {}
-        """The recorder's counts, by outcome."""
         self._registry = CollectorRegistry()
         self._rewards: dict[tuple[str, str], RewardMetrics] = {}
         prometheus_client.ProcessCollector(registry=self._registry)
         ours: dict[str, Any] = {"namespace": "rewardline", "registry": self._registry}
         by_type, by_name = ["reward"], ["reward", "name"]
 
-        self.requests = Counter("requests", "HTTP requests", ["route", "status"], **ours)
+        self._request_counters: dict[tuple[str, int], Counter] = {}
+        self._requests = Counter("requests", "HTTP requests", ["route", "status"], **ours)
         self.request_seconds = Histogram(
             "request_seconds", "Time to score a request", buckets=SECONDS, **ours
         )
@@ -60,22 +59,32 @@ class Metrics(Collector):
         )
         self.cache_bytes = Gauge("cache_bytes", "The score cache's size", **ours)
 
+        self.recorded = Counter("recorded_samples", "Samples given to the recorder", ["outcome"], **ours)
+        self._judge_calls = Counter("judge_calls", "Calls that a judge answered", ["name"], **ours)
+        self._judge_tokens = Counter("judge_tokens", "Tokens in those calls", ["name", "kind"], **ours)
+
     def of_reward(self, reward_type: str, name: str) -> "RewardMetrics":
         """`name` is the config's or the type's, never one that a request chose."""
         if (reward_type, name) not in self._rewards:
             self._rewards[reward_type, name] = RewardMetrics(self, reward_type, name)
         return self._rewards[reward_type, name]
 
+    def count_request(self, route: str, status: int) -> None:
+        if (route, status) not in self._request_counters:
+            self._request_counters[route, status] = self._requests.labels(route, status)
+        self._request_counters[route, status].inc()
+
+    def count_judge_calls(self, name: str, counted: JudgeCalls) -> None:
+        if counted.calls:
+            self._judge_calls.labels(name).inc(counted.calls)
+            self._judge_tokens.labels(name, "prompt").inc(counted.prompt_tokens)
+            self._judge_tokens.labels(name, "completion").inc(counted.completion_tokens)
+
     def render(self) -> bytes:
         return prometheus_client.generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
-        recorded = CounterMetricFamily(
-            "rewardline_recorded_samples", "Samples given to the recorder", labels=["outcome"]
-        )
-        for outcome, count in self.recorded.items():
-            recorded.add_metric([outcome], count)
-        for family in (*self._registry.collect(), recorded):
+        for family in self._registry.collect():
             family.samples = [each._replace(labels=each.labels | self.labels) for each in family.samples]
             yield family
 
@@ -90,11 +99,10 @@ class RewardMetrics:
         self._batch_size = metrics.batch_size.labels(reward_type, name)
         self._score = metrics.score.labels(reward_type, name)
 
-    def observe_request(self, components: Sequence[Component], seconds: float) -> None:
+    def observe(self, components: Sequence[Component], seconds: float) -> None:
         self._seconds.observe(seconds)
         self._batch_size.observe(len(components))
-        for status, count in Tally(each.status for each in components).items():
-            self._statuses[status].inc(count)
-
-    def observe_score(self, score: float) -> None:
-        self._score.observe(score)
+        for component in components:
+            self._statuses[component.status].inc()
+            if component.score is not None:
+                self._score.observe(component.score)

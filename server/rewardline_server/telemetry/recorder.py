@@ -18,6 +18,7 @@ from rewardline.runs.format import Kind, SavedRollout
 from rewardline_server.config import MAX_DEPTH, RecordConfig
 from rewardline_server.samples.raw_sample import LARGEST_CHECKED, RawSample
 from rewardline_server.telemetry.logs import log
+from rewardline_server.telemetry.metrics import Metrics
 from rewardline_server.telemetry.recording import Recording, StepFile, folder_name, folder_size
 
 QUEUE_BYTES = 256 << 20
@@ -47,9 +48,9 @@ class _ScoredRequest(NamedTuple):
 
 
 class Recorder:
-    def __init__(self, settings: RecordConfig, base: Path) -> None:
-        self.counts = Counter(dict.fromkeys(OUTCOMES, 0))
-        """Samples, by what became of them."""
+    def __init__(self, settings: RecordConfig, base: Path, metrics: Metrics) -> None:
+        self._counters = {outcome: metrics.recorded.labels(outcome) for outcome in OUTCOMES}
+        self._dropped = Counter[str]()
         self._root = (base / settings.path.expanduser()).absolute()
         self._share, self._max_bytes = settings.share, settings.max_gb * 1e9
         self._queue: queue.SimpleQueue[_ScoredRequest | None] = queue.SimpleQueue()
@@ -124,7 +125,7 @@ class Recorder:
     def _write_request(self, file: StepFile, scored: _ScoredRequest, step: int) -> None:
         key = _request_key(scored)
         if key in file.requests:
-            self.counts["duplicate"] += len(scored.samples)
+            self._counters["duplicate"].inc(len(scored.samples))
             return
         lines = self._lines(scored, step, key)
         size = sum(map(len, lines))
@@ -132,7 +133,7 @@ class Recorder:
             self._drop("dropped_full", len(lines), f"{self._root} has reached record.max_gb")
         elif lines:
             file.append(key, lines)
-            self.counts["written"] += len(lines)
+            self._counters["written"].inc(len(lines))
         # Dropped lines count too, so that nothing more is tried until the next measurement.
         self._bytes_on_disk += size
 
@@ -142,7 +143,7 @@ class Recorder:
         for raw, result in zip(scored.samples, scored.results, strict=True):
             leader = raw if raw.group is None else first_of_group.setdefault(str(raw.group), raw)
             if self._share < 1 and _lottery_ticket(leader, step) >= self._share:
-                self.counts["sampled_out"] += 1
+                self._counters["sampled_out"].inc()
                 continue
             try:
                 sample, completion_json = _decode(raw)
@@ -159,10 +160,11 @@ class Recorder:
         return self._bytes_on_disk >= self._max_bytes
 
     def _drop(self, outcome: str, count: int, cause: str) -> None:
-        self.counts[outcome] += count
+        self._counters[outcome].inc(count)
+        self._dropped[outcome] += count
         if time.monotonic() >= self._next_warning[outcome]:
             self._next_warning[outcome] = time.monotonic() + WARN_SECONDS
-            fields = {"cause": cause, "dropped": self.counts[outcome]}
+            fields = {"cause": cause, "dropped": self._dropped[outcome]}
             log.warning("recording dropped samples", extra={"fields": fields})
 
 

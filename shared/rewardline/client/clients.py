@@ -5,7 +5,7 @@ import itertools
 import os
 import secrets
 import time
-from collections.abc import Iterable, Mapping, Sequence, Sized
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, Generic, Self, TypeVar
 
@@ -21,18 +21,20 @@ from rewardline.client.protocol import (
     is_transient,
     parse,
 )
-from rewardline.client.schema import RECORD_HEADER, RewardInfo, RewardList, ScoreResponse
+from rewardline.client.schema import HEARTBEAT_HEADER, RECORD_HEADER, RewardInfo, RewardList, ScoreResponse
 from rewardline.errors import ConfigError
 
 DEFAULT_URL = "http://127.0.0.1:8400"
-REQUESTS_PER_TIMEOUT = 4
-"""A call's requests share the service, so one that keeps more than this many in flight waits longer for each."""
+LONGEST_HEARTBEAT = 30
+"""Seconds. Proxies often close a connection that has been silent for a minute."""
 
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
 Transport = TypeVar("Transport")
 
 
-def _http_options(url: str, api_key: str | None, concurrency: int, record: bool) -> dict[str, Any]:
+def _http_options(
+    url: str, api_key: str | None, timeout: float | None, concurrency: int, record: bool
+) -> dict[str, Any]:
     try:
         base = httpx.URL(url)
     except httpx.InvalidURL as error:
@@ -41,7 +43,8 @@ def _http_options(url: str, api_key: str | None, concurrency: int, record: bool)
         raise ConfigError(f"must begin with http:// or https://, as in {DEFAULT_URL}", "url")
     if concurrency < 1:
         raise ConfigError("must be at least 1", "concurrency")
-    headers = {"content-type": "application/json"}
+    heartbeat = min(timeout / 4, LONGEST_HEARTBEAT) if timeout else LONGEST_HEARTBEAT
+    headers = {"content-type": "application/json", HEARTBEAT_HEADER: f"{heartbeat:g}"}
     if not record:
         headers[RECORD_HEADER] = "no"
     if key := api_key or os.environ.get("REWARDLINE_API_KEY"):
@@ -49,6 +52,7 @@ def _http_options(url: str, api_key: str | None, concurrency: int, record: bool)
     return {
         "base_url": base,
         "headers": headers,
+        "timeout": httpx.Timeout(timeout, connect=10, pool=None),
         "limits": httpx.Limits(
             max_connections=max(100, concurrency), max_keepalive_connections=max(20, concurrency)
         ),
@@ -79,22 +83,17 @@ class _Connection(Generic[Http, Transport]):
         record: bool = True,
         transport: Transport | None = None,
     ) -> None:
-        options: dict[str, Any] = _http_options(url, api_key, concurrency, record) | {"transport": transport}
+        options = _http_options(url, api_key, timeout, concurrency, record) | {"transport": transport}
         self._http: Http = self._http_type(**options)
-        self._timeout, self._retry_seconds = timeout, retry_seconds
+        self._retry_seconds = retry_seconds
         self._batch_size, self._concurrency = batch_size, concurrency
 
-    def _patience(self, samples: Iterable[SampleLike]) -> float:
-        """By how much a call's timeout is multiplied."""
-        requests = len(samples) / self._batch_size if isinstance(samples, Sized) else self._concurrency
-        return max(1, min(requests, self._concurrency) / REQUESTS_PER_TIMEOUT)
-
-    def _build(self, method: str, path: str, body: bytes | None = None, patience: float = 1) -> httpx.Request:
+    def _build(self, path: str, body: bytes | None = None, cached: bool = True) -> httpx.Request:
         """Its id stays the same over retries, by which a service that records knows a repeat."""
-        seconds = None if self._timeout is None else self._timeout * patience
-        timeout = httpx.Timeout(seconds, connect=10, pool=None)
         headers = {"x-request-id": secrets.token_hex(8)}
-        return self._http.build_request(method, path, content=body, headers=headers, timeout=timeout)
+        if not cached:
+            headers["cache-control"] = "no-cache"
+        return self._http.build_request("POST" if body else "GET", path, content=body, headers=headers)
 
 
 class Client(_Connection[httpx.Client, httpx.BaseTransport]):
@@ -102,9 +101,8 @@ class Client(_Connection[httpx.Client, httpx.BaseTransport]):
 
     Args:
         api_key: By default `REWARDLINE_API_KEY`.
-        timeout: Seconds to wait for one request's answer, and in proportion longer for a call that keeps more
-            than four full batches in flight.
-        retry_seconds: How long to keep trying a service that is down or overloaded.
+        timeout: Seconds to wait for a service that finishes no sample. One that makes progress is waited for.
+        retry_seconds: How long to keep trying a service that is down, or overloaded and stuck.
         batch_size: Samples per request. A group is kept whole.
         concurrency: The most requests that one call has in flight.
         record: Whether a service that records may record these samples.
@@ -120,17 +118,21 @@ class Client(_Connection[httpx.Client, httpx.BaseTransport]):
         context: Mapping[str, Any] | None = None,
         fingerprint: str | None = None,
         partial_groups: bool = False,
+        cached: bool = True,
     ) -> ScoreResponse:
-        """Score any number of samples. Results keep their order, and all come from one fingerprint."""
+        """Score any number of samples. Results keep their order, and all come from one fingerprint.
+
+        With `cached=False` the service scores each sample anew.
+        """
         plan = Plan(samples, rewards, context, fingerprint, self._batch_size, partial_groups)
         if probe := plan.probe():
-            plan.read_probe(self._send(self._build("POST", "score", probe.body)))
+            plan.read_probe(self._send(self._build("score", probe.body)))
         requests = plan.requests()
         first = list(itertools.islice(requests, 2))
         if len(first) == 1:
-            plan.read(first[0].places, self._send(self._build("POST", "score", first[0].body)))
+            plan.read(first[0].places, self._send(self._build("score", first[0].body, cached)))
         else:
-            self._send_concurrently(plan, itertools.chain(first, requests), self._patience(samples))
+            self._send_concurrently(plan, itertools.chain(first, requests), cached)
         return plan.response()
 
     def pin(self, rewards: Sequence[RewardLike] | None = None) -> PinnedRewards:
@@ -139,7 +141,7 @@ class Client(_Connection[httpx.Client, httpx.BaseTransport]):
 
     def rewards(self) -> list[RewardInfo]:
         """The rewards that the service offers."""
-        return parse(RewardList, self._send(self._build("GET", "rewards"))).rewards
+        return parse(RewardList, self._send(self._build("rewards"))).rewards
 
     def close(self) -> None:
         self._http.close()
@@ -150,7 +152,7 @@ class Client(_Connection[httpx.Client, httpx.BaseTransport]):
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _send_concurrently(self, plan: Plan, requests: Iterable[EncodedRequest], patience: float) -> None:
+    def _send_concurrently(self, plan: Plan, requests: Iterable[EncodedRequest], cached: bool) -> None:
         in_flight: dict[Future[httpx.Response], list[int]] = {}
 
         def read_until(left: int) -> None:
@@ -162,7 +164,7 @@ class Client(_Connection[httpx.Client, httpx.BaseTransport]):
         try:
             for places, body in requests:
                 read_until(self._concurrency - 1)
-                request = self._build("POST", "score", body, patience)
+                request = self._build("score", body, cached)
                 in_flight[threads.submit(self._send, request)] = places
             read_until(0)
         finally:
@@ -194,12 +196,12 @@ class AsyncClient(_Connection[httpx.AsyncClient, httpx.AsyncBaseTransport]):
         context: Mapping[str, Any] | None = None,
         fingerprint: str | None = None,
         partial_groups: bool = False,
+        cached: bool = True,
     ) -> ScoreResponse:
         """Score any number of samples. Results keep their order, and all come from one fingerprint."""
         plan = Plan(samples, rewards, context, fingerprint, self._batch_size, partial_groups)
         if probe := plan.probe():
-            plan.read_probe(await self._send(self._build("POST", "score", probe.body)))
-        patience = self._patience(samples)
+            plan.read_probe(await self._send(self._build("score", probe.body)))
         in_flight: dict[asyncio.Task[httpx.Response], list[int]] = {}
 
         async def read_until(left: int) -> None:
@@ -211,7 +213,7 @@ class AsyncClient(_Connection[httpx.AsyncClient, httpx.AsyncBaseTransport]):
         try:
             for places, body in plan.requests():
                 await read_until(self._concurrency - 1)
-                request = self._build("POST", "score", body, patience)
+                request = self._build("score", body, cached)
                 in_flight[asyncio.create_task(self._send(request))] = places
                 await asyncio.sleep(0)  # encoding the next request holds the loop
             await read_until(0)
@@ -227,7 +229,7 @@ class AsyncClient(_Connection[httpx.AsyncClient, httpx.AsyncBaseTransport]):
 
     async def rewards(self) -> list[RewardInfo]:
         """The rewards that the service offers."""
-        return parse(RewardList, await self._send(self._build("GET", "rewards"))).rewards
+        return parse(RewardList, await self._send(self._build("rewards"))).rewards
 
     async def aclose(self) -> None:
         await self._http.aclose()

@@ -11,7 +11,15 @@ import httpx
 from pydantic import ValidationError
 
 from rewardline.client.chunks import Chunk, Chunker, SampleLike
-from rewardline.client.schema import UNREAD_HEADER, WHOLE_GROUPS_HEADER, Result, RewardSpec, ScoreResponse
+from rewardline.client.schema import (
+    IDLE_HEADER,
+    UNREAD_HEADER,
+    WHOLE_GROUPS_HEADER,
+    JudgeUsage,
+    Result,
+    RewardSpec,
+    ScoreResponse,
+)
 from rewardline.errors import FingerprintMismatch, NoRewardWarning, RequestError, ServiceUnavailable
 from rewardline.internal.retry_after import retry_after
 from rewardline.internal.validation import M
@@ -77,6 +85,7 @@ class Plan:
         }
         self._chunker = Chunker(samples, batch_size)
         self._results: dict[int, Result] = {}
+        self._judge_usage = JudgeUsage()
 
     def probe(self) -> EncodedRequest | None:
         """For a large call, a request without samples. Its answer says what need not be sent."""
@@ -104,6 +113,7 @@ class Plan:
             raise
         self._pinned.confirm(answer.fingerprint)
         self._results.update(zip(places, answer.results, strict=True))
+        self._judge_usage += answer.judge_usage
 
     def response(self) -> ScoreResponse:
         results = [self._results[place] for place in range(len(self._results))]
@@ -112,7 +122,8 @@ class Plan:
             name = f"sample {first.id!r}" if first.id is not None else f"the sample at index {skipped[0]}"
             message = f"no reward applied to {len(skipped)} of {len(results)} samples, such as {name}"
             warnings.warn(message, NoRewardWarning, stacklevel=3)
-        return ScoreResponse(results=results, fingerprint=self._pinned.fingerprint)
+        usage = self._judge_usage if self._judge_usage.calls else None
+        return ScoreResponse(results=results, fingerprint=self._pinned.fingerprint, judge_usage=usage)
 
 
 class Backoff:
@@ -128,6 +139,9 @@ class Backoff:
         """Seconds to wait before the next try. Raises `ServiceUnavailable` when there is to be none."""
         now = time.monotonic()
         self._deadline = self._deadline or now + self._retry_seconds
+        if isinstance(failure, httpx.Response) and IDLE_HEADER in failure.headers:
+            last_progress = now - float(failure.headers[IDLE_HEADER])  # a full queue that moves is no outage
+            self._deadline = max(self._deadline, last_progress + self._retry_seconds)
         wait = min(self._step * random.uniform(1, 1.5), self._deadline - now)
         self._step = min(2 * self._step, LONGEST_STEP)
         if isinstance(failure, httpx.Response):

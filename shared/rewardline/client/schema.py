@@ -4,7 +4,7 @@ import operator
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, model_validator
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, GetPydanticSchema, model_validator
 from typing_extensions import TypedDict
 
 from rewardline.sample import Sample
@@ -13,6 +13,10 @@ Status = Literal["ok", "skipped", "invalid", "error"]
 
 RECORD_HEADER = "x-rewardline-record"
 """In a request, `no` keeps its samples out of the service's records."""
+HEARTBEAT_HEADER = "x-rewardline-heartbeat"
+"""In a request, the seconds between the spaces that the service is to send for as long as it makes progress."""
+IDLE_HEADER = "x-rewardline-idle"
+"""In a 429 to such a request, the seconds since the service last finished a sample."""
 UNREAD_HEADER = "x-rewardline-unread"
 """In a response, the fields of a sample that none of the request's rewards reads."""
 WHOLE_GROUPS_HEADER = "x-rewardline-whole-groups"
@@ -68,11 +72,18 @@ class RewardSpec(BaseModel):
         return {key: value for key, value in data.items() if key not in flat} | {"params": {**params, **flat}}
 
 
+_OR_NAME = GetPydanticSchema(
+    get_pydantic_json_schema=lambda schema, handler: {"anyOf": [handler(schema), {"type": "string"}]}
+)
+
+
 class ScoreRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
 
     samples: list[Sample]
-    rewards: Annotated[list[RewardSpec], Field(min_length=1, max_length=256)] | None = None
+    rewards: Annotated[list[Annotated[RewardSpec, _OR_NAME]], Field(min_length=1, max_length=256)] | None = (
+        None
+    )
     """Left out: the config's `default`."""
     context: dict[str, Any] | None = None
     """Handed to rewards that ask for it, such as the training step."""
@@ -80,6 +91,8 @@ class ScoreRequest(BaseModel):
     """If it differs from the service's for these rewards, the answer is 409."""
     partial_groups: bool = False
     """The samples may be only part of their groups, so a group reward is refused."""
+    shared: dict[str, Any] = Field(default_factory=dict)
+    """Values by name. A sample with `"shared": {"answer": NAME}` has that value as its `answer`."""
 
 
 class Component(BaseModel):
@@ -119,9 +132,26 @@ class Result(BaseModel):
         return "; ".join(reasons) or "the total is not finite"
 
 
+class JudgeUsage(BaseModel):
+    """What judges were asked. A reply from the cache counts nothing."""
+
+    calls: int = 0
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+
+    def __add__(self, other: "JudgeUsage | None") -> "JudgeUsage":
+        return JudgeUsage(**{name: count + getattr(other, name) for name, count in self}) if other else self
+
+    def __str__(self) -> str:
+        tokens = f"{self.prompt_tokens} prompt and {self.completion_tokens} completion tokens"
+        return f"{self.calls} judge call{'' if self.calls == 1 else 's'}, {tokens}"
+
+
 class ScoreResponse(BaseModel):
     results: list[Result]
     fingerprint: str
+    judge_usage: JudgeUsage | None = Field(default=None, exclude_if=_is_none)
+    """Present if a judge was called."""
 
     @property
     def scores(self) -> list[float | None]:

@@ -13,7 +13,7 @@ import typer
 
 from rewardline.client.clients import Client
 from rewardline.client.protocol import RewardLike
-from rewardline.client.schema import Result, RewardSpec
+from rewardline.client.schema import JudgeUsage, Result, RewardSpec
 from rewardline.data.source import Source
 from rewardline.errors import ConfigError, NoRewardWarning
 from rewardline.internal.child_service import child_service
@@ -28,12 +28,18 @@ class Connection:
     def __init__(self, client: Client, rewards: Sequence[RewardLike] | None) -> None:
         self._client, self._pinned = client, client.pin(rewards)
         self.fingerprint = self._pinned.fingerprint
+        self.judge_usage = JudgeUsage()
+        """The total so far."""
 
-    def score(self, samples: Sequence[Sample], context: Mapping[str, Any] | None = None) -> list[Result]:
+    def score(
+        self, samples: Sequence[Sample], context: Mapping[str, Any] | None = None, cached: bool = True
+    ) -> list[Result]:
         if not samples:
             return []
         with warnings.catch_warnings(action="ignore", category=NoRewardWarning):  # each command counts them
-            return self._client.score(samples, self._pinned, context=context).results
+            response = self._client.score(samples, self._pinned, context=context, cached=cached)
+        self.judge_usage += response.judge_usage
+        return response.results
 
     def types(self) -> dict[str, str]:
         """The type behind each reward's name, but for those that the caller gave an `answer_from`."""
@@ -47,12 +53,12 @@ class Connection:
             if not spec.answer_from
         }
 
-    def score_sets(self, sets: Sequence[Sequence[Sample]]) -> list[list[Result]]:
+    def score_sets(self, sets: Sequence[Sequence[Sample]], cached: bool = True) -> list[list[Result]]:
         """Made-up samples. Each set is a group, so that group rewards have one."""
         samples = [
             each.model_copy(update={"group": at}) for at, members in enumerate(sets) for each in members
         ]
-        results = iter(self.score(samples))
+        results = iter(self.score(samples, cached=cached))
         return [[next(results) for _ in members] for members in sets]
 
 

@@ -8,9 +8,9 @@ from typing import Any
 import pydantic_core
 
 MOST_LEVELS = 240
-"""Of nested arrays and objects. pydantic writes no more than 255."""
+"""Maximum nesting of arrays and objects. pydantic writes no more than 255."""
 MOST_DIGITS = 100_000
-"""Of an integer. Reading one takes time in the square of its length."""
+"""Maximum length of an integer. Reading one takes time in the square of its length."""
 TOO_DEEP = "[nested too deeply]"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -22,6 +22,11 @@ def encode(value: Any) -> bytes:
         return pydantic_core.to_json(value, inf_nan_mode="null", fallback=_plain)
     except ValueError:
         return pydantic_core.to_json(_repair(value, cut=True), inf_nan_mode="null", fallback=_plain)
+
+
+def encode_exactly(value: Any) -> bytes:
+    """JSON of a value that `decode` gave. It keeps NaN and Infinity, so that different values stay different."""
+    return pydantic_core.to_json(value, inf_nan_mode="constants")
 
 
 def decode(data: bytes | str, long_integers: bool = True) -> Any:

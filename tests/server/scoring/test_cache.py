@@ -26,6 +26,12 @@ def test_only_deterministic_rewards_are_cached_and_only_with_the_cache_on(servic
     assert len(calls.made) == 8
 
 
+def test_a_caller_can_ask_for_fresh_scores(service, calls):
+    for cached in (False, True, False, True):
+        service.client.score([calls.sample("1")] * 2, ["steady"], cached=cached)
+    assert len(calls.made) == 2 + 1 + 2 + 0
+
+
 def test_the_key_covers_all_that_a_plugin_could_read(service, calls):
     changes = [{}, {"id": "a"}, {"group": 1}, {"prompt": "p"}, {"num_tokens": 1}, {"finish_reason": "stop"}]
     changes += [{"answer": answer} for answer in (1, 1.0, True, "1", [1])]

@@ -6,16 +6,18 @@ import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from socket import create_connection
+from types import SimpleNamespace
 
 import pytest
 
 from rewardline import Client, RequestError, Score
-from rewardline_server.api import body
+from rewardline_server.api import request
 from rewardline_server.config import Limits
 from rewardline_server.rewards.built_in import BuiltIn
-from rewardline_server.runners.on_event_loop import run_on_event_loop
+from rewardline_server.runners.on_event_loop import RemoteCall, run_on_event_loop
 from rewardline_server.samples.raw_sample import RawSample
-from rewardline_server.scoring.queue_limits import Quota
+from rewardline_server.scoring.quota import Quota
+from rewardline_server.telemetry.metrics import Metrics
 from tests.harness import serve, wait_until
 
 BODY = json.dumps({"rewards": ["math"], "samples": [{"completion": "4", "answer": 4}]}).encode()
@@ -105,17 +107,21 @@ def test_bodies_in_progress_are_bounded_and_freed_when_their_callers_leave(stric
 
 
 def test_a_body_that_stops_arriving_is_given_up(monkeypatch):
-    monkeypatch.setattr(body, "STALL_SECONDS", 0)
-    room, parts = Quota(1 << 20), asyncio.Queue()
+    monkeypatch.setattr(request, "STALL_SECONDS", 0)
+    service, parts = (
+        SimpleNamespace(bodies=Quota(1 << 20), limits=Limits(), metrics=Metrics()),
+        asyncio.Queue(),
+    )
     parts.put_nowait({"type": "http.request", "body": b"{", "more_body": True})
+    scope = {"type": "http", "headers": [], "service": service, "log_fields": {}}
 
     async def read():
-        with body.IncomingRequest({"headers": []}, parts.get, Limits(), room) as opened:
+        with request.ServiceRequest(scope, parts.get, None) as opened:
             await opened.read()
 
     with pytest.raises(RequestError) as refusal:
         asyncio.run(read())
-    assert (refusal.value.status, room.held()) == (408, 0)
+    assert (refusal.value.status, service.bodies.held()) == (408, 0)
 
 
 def test_a_large_request_does_not_hold_up_a_small_one_at_a_remote_reward():
@@ -130,11 +136,13 @@ def test_a_large_request_does_not_hold_up_a_small_one_at_a_remote_reward():
                 order.append(samples[0].text)
                 return [Score(1)]
 
+    def score(text, count):
+        groups = [[RawSample.of({"completion": text})]] * count
+        call = RemoteCall("judge", "judge", "{}", groups, ["completion"], 1, use_cache=False)
+        return run_on_event_loop(Judge(), call, lambda: None)
+
     async def run():
-        large, small = ([RawSample({"completion": text})] for text in (b'"large"', b'"small"'))
-        await asyncio.gather(
-            run_on_event_loop(Judge(), [large] * 2000, 1), run_on_event_loop(Judge(), [small], 1)
-        )
+        await asyncio.gather(score("large", 2000), score("small", 1))
 
     asyncio.run(run())
     assert len(order) == 2001
@@ -143,8 +151,12 @@ def test_a_large_request_does_not_hold_up_a_small_one_at_a_remote_reward():
 
 def test_a_request_of_any_size_fits_a_queue_that_is_half_full():
     room = Quota(100)
-    assert all(room.take(1) for _ in range(50))
-    assert (room.take(10**6), room.take(10**6), room.take(10**6, "another")) == (25, None, 25)
+    assert all(room.try_acquire(1) for _ in range(50))
+    assert (room.try_acquire(10**6), room.try_acquire(10**6), room.try_acquire(10**6, "another")) == (
+        25,
+        None,
+        25,
+    )
 
 
 def gzipped(start, repeated, count, end):

@@ -8,9 +8,10 @@ import pytest
 from rewardline import Result
 from rewardline.runs.format import RunFolder
 from rewardline_server.config import RecordConfig
-from rewardline_server.samples.raw_sample import RawSample, encode_fields
+from rewardline_server.samples.raw_sample import RawSample
 from rewardline_server.telemetry import recorder as recorder_module
 from rewardline_server.telemetry import recording
+from rewardline_server.telemetry.metrics import Metrics
 from rewardline_server.telemetry.recorder import Recorder
 
 RESULT = Result(score=1, status="ok", components={})
@@ -18,13 +19,20 @@ RESULT = Result(score=1, status="ok", components={})
 
 def add(recorder, samples, request_id="a", **context):
     rows = [each if isinstance(each, dict) else {"completion": each} for each in samples]
-    raw = [RawSample.read(encode_fields(row)) for row in rows]
+    raw = [RawSample.of(row) for row in rows]
+    for sample in raw:
+        sample.validate()
     recorder.add(raw, [RESULT] * len(raw), context, "f" * 32, request_id)
 
 
 @pytest.fixture
 def start(tmp_path):
-    return lambda **settings: Recorder(RecordConfig(**settings), tmp_path)
+    def recorder(**settings):
+        made = Recorder(RecordConfig(**settings), tmp_path, metrics := Metrics())
+        made.metrics = metrics
+        return made
+
+    return recorder
 
 
 @pytest.fixture
@@ -37,10 +45,15 @@ def read(tmp_path):
     return rollouts
 
 
+def counts(recorder):
+    (family,) = recorder.metrics.recorded.collect()
+    return Counter({each.labels["outcome"]: each.value for each in family.samples})
+
+
 def outcomes(*recorders):
     for recorder in recorders:
         recorder.close()
-    return dict(sum((recorder.counts for recorder in recorders), Counter()))
+    return dict(sum((counts(recorder) for recorder in recorders), Counter()))
 
 
 def test_requests_are_filed_by_run_and_step(start, read, tmp_path):

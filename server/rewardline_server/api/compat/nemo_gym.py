@@ -3,18 +3,21 @@
 import asyncio
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body, Request
-from pydantic import BaseModel, ConfigDict
+from fastapi import APIRouter, Body
+from pydantic import BaseModel, ConfigDict, Field
 
 from rewardline import ConfigError
 from rewardline.data.columns import to_sample
 from rewardline_server.api.compat.nemo_gym_metrics import AggregateMetrics, aggregate
-from rewardline_server.api.routing import JsonRoute, notes_of, service_of
+from rewardline_server.api.request import ServiceRequest
+from rewardline_server.api.routing import ServiceRoute
+from rewardline_server.samples.raw_sample import RawSample
+from rewardline_server.scoring.scorer import Job
 
-PATIENCE = 300.0
+QUEUE_TIMEOUT = 300.0
 """Seconds to wait for room. Gym sends all its rollouts at once, and a refused one is lost."""
 
-router = APIRouter(route_class=JsonRoute, tags=["NeMo Gym"])
+router = APIRouter(route_class=ServiceRoute, tags=["NeMo Gym"])
 
 _EXAMPLE = {
     "responses_create_params": {"input": [{"role": "user", "content": "What is 8*9?"}]},
@@ -41,7 +44,7 @@ class VerifiedRollout(GymRollout):
 
 
 class Session(BaseModel):
-    resources_session_id: str | None = None
+    resources_session_id: str | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class VerifiedRollouts(BaseModel):
@@ -51,10 +54,10 @@ class VerifiedRollouts(BaseModel):
 @router.post("/verify")
 async def verify(
     body: Annotated[GymRollout, Body(openapi_examples={"math": {"value": _EXAMPLE}})],
-    request: Request,
+    request: ServiceRequest,
 ) -> VerifiedRollout:
     """Score one rollout. One that has no score gets `mask_sample`."""
-    service, notes = service_of(request), notes_of(request)
+    service = request.service
     if not service.catalog.default:
         raise ConfigError("/verify scores with the config's `default`, and it has none", "default")
     selection = service.select(None)
@@ -67,7 +70,9 @@ async def verify(
         sample = to_sample(task | {"completion": output or ""})
     except ConfigError as error:
         return _masked(task, "rewardline:invalid", str(error))
-    (result,) = await service.score(selection, [dict(sample)], {}, notes, PATIENCE)
+    (result,) = await service.score(
+        Job(selection, [RawSample.of(dict(sample))]), request.log_fields, QUEUE_TIMEOUT
+    )
     if result.score is None:
         kind = "verifier_error" if result.status == "error" else f"rewardline:{result.status}"
         return _masked(task, kind, result.reason)
@@ -75,8 +80,8 @@ async def verify(
     return VerifiedRollout(**task, reward=result.score, reward_components=components)
 
 
-@router.post("/seed_session", response_model_exclude_none=True)
-@router.post("/close_session", response_model_exclude_none=True)
+@router.post("/seed_session")
+@router.post("/close_session")
 async def session(body: Session) -> Session:
     """There is no state to set up or release, so this only echoes the session's id."""
     return body

@@ -9,10 +9,11 @@ from functools import cache
 from pathlib import PurePosixPath
 from typing import Annotated, Literal, Self
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter
 from pydantic import AfterValidator, Base64Bytes, BaseModel, Field, TypeAdapter, model_validator
 
-from rewardline_server.api.routing import JsonRoute, notes_of, service_of
+from rewardline_server.api.request import ServiceRequest
+from rewardline_server.api.routing import ServiceRoute
 from rewardline_server.config import ServiceConfig
 from rewardline_server.rewards.code.reward import Code
 from rewardline_server.sandbox import scratch
@@ -23,7 +24,7 @@ from rewardline_server.sandbox.runs import Sandbox, ScriptRun
 MAX_FILES = 100
 MIN_MEMORY_MB = 64
 
-router = APIRouter(route_class=JsonRoute)
+router = APIRouter(route_class=ServiceRoute)
 _CODE = TypeAdapter(Code)
 
 
@@ -71,19 +72,19 @@ class RunCodeResponse(BaseModel):
 
 
 @router.post("/run_code")
-async def run_code(body: RunCodeRequest, request: Request) -> RunCodeResponse:
+async def run_code(body: RunCodeRequest, request: ServiceRequest) -> RunCodeResponse:
     """Run a Python program in the sandbox. A failure, the program's or the sandbox's, is in `status`."""
-    service, notes = service_of(request), notes_of(request)
-    abandoned = threading.Event()
-    async with service.queue_place("run_code", 1):
+    service, abandoned = request.service, threading.Event()
+    held = await service.queues.acquire(1, "run_code")
+    try:
         run = _threads(service.config.workers).submit(_run, body, _settings(service.config), abandoned)
-        try:
-            return await asyncio.wrap_future(run)
-        except (SandboxError, OSError) as error:
-            notes["errors"], notes["reason"] = 1, str(error)
-            return RunCodeResponse(status="SandboxError", message=str(error))
-        finally:
-            abandoned.set()
+        return await asyncio.wrap_future(run)
+    except (SandboxError, OSError) as error:
+        request.log_fields |= {"errors": 1, "reason": str(error)}
+        return RunCodeResponse(status="SandboxError", message=str(error))
+    finally:
+        abandoned.set()
+        service.queues.release(held, "run_code")
 
 
 def _settings(config: ServiceConfig) -> Code:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Self
 
-from fastapi import APIRouter, Body, Path, Query, Request
+from fastapi import APIRouter, Body, Path, Query
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from rewardline import Component, ConfigError, RequestError, Result
@@ -11,13 +11,16 @@ from rewardline.completion.marks import without_end_tokens
 from rewardline.internal.config import Section
 from rewardline.sample import Message
 from rewardline_server.api.compat.transcripts import after_prompt
-from rewardline_server.api.routing import JsonRoute, notes_of, service_of
-from rewardline_server.samples.pacing import paced
+from rewardline_server.api.request import ServiceRequest
+from rewardline_server.api.routing import ServiceRoute
+from rewardline_server.samples.raw_sample import RawSample
+from rewardline_server.samples.request_body import check_count
+from rewardline_server.samples.slices import in_slices
+from rewardline_server.scoring.scorer import Job
 from rewardline_server.scoring.selection import Selection
 from rewardline_server.scoring.service import Service
-from rewardline_server.telemetry.logs import Notes
 
-OPENRLHF_PATIENCE = 30.0
+OPENRLHF_QUEUE_TIMEOUT = 30.0
 """Seconds to wait for room. OpenRLHF ignores `Retry-After`, and gives up after five tries a second apart."""
 
 _NO_PROMPT = Result(
@@ -54,12 +57,12 @@ class OpenRLHFRequest(BaseModel):
             raise ValueError("`query`, `prompts` and `labels` must be of one length")
         return self
 
-    def row(self, at: int) -> dict[str, Any] | None:
+    def sample(self, at: int) -> RawSample | None:
         """`None` if the prompt is not found: graded whole, an answer in it would count as the policy's."""
         prompt, label = self.prompts[at], self.labels[at] if self.labels else None
         if (completion := after_prompt(self.query[at], prompt)) is None:
             return None
-        return {"prompt": prompt, "completion": without_end_tokens(completion), "answer": label}
+        return RawSample.of({"prompt": prompt, "completion": without_end_tokens(completion), "answer": label})
 
 
 class OpenRLHFResponse(BaseModel):
@@ -74,12 +77,12 @@ class SlimeRequest(BaseModel):
 
 
 router = APIRouter(
-    route_class=JsonRoute,
+    route_class=ServiceRoute,
     responses={503: {"description": "The reward failed on a sample, and the URL gives no `fallback`"}},
 )
 
 RewardName = Annotated[str, Path(openapi_examples={"math": {"value": "math"}})]
-OptionsDep = Annotated[QueryOptions, Query()]
+Options = Annotated[QueryOptions, Query()]
 
 _PROMPT, _RESPONSE = "What is 8*9?", " It is 72.<|im_end|>"
 _SLIME = {"prompt": _PROMPT, "response": _RESPONSE, "label": "72"}
@@ -89,34 +92,31 @@ _OPENRLHF = {"query": [_PROMPT + _RESPONSE], "prompts": [_PROMPT], "labels": ["7
 @router.post("/slime/{reward}")
 async def slime(
     reward: RewardName,
-    options: OptionsDep,
+    query: Options,
     body: Annotated[SlimeRequest, Body(openapi_examples={"math": {"value": _SLIME}})],
-    request: Request,
+    request: ServiceRequest,
 ) -> float:
     """Score one sample for slime's `--rm-url`. The answer is a bare number."""
-    service, notes = service_of(request), notes_of(request)
     row = {"prompt": body.prompt, "completion": without_end_tokens(body.response), "answer": body.label}
-    results = await service.score(_select(service, reward), [row], options.context, notes)
-    return _numbers(results, options.fallback, service, ("slime", reward), notes)[0]
+    job = Job(_select(request.service, reward), [RawSample.of(row)], query.context)
+    results = await request.service.score(job, request.log_fields)
+    return _numbers(results, query.fallback, request, ("slime", reward))[0]
 
 
 @router.post("/openrlhf/{reward}")
 async def openrlhf(
     reward: RewardName,
-    options: OptionsDep,
+    query: Options,
     body: Annotated[OpenRLHFRequest, Body(openapi_examples={"math": {"value": _OPENRLHF}})],
-    request: Request,
+    request: ServiceRequest,
 ) -> OpenRLHFResponse:
     """Score samples for OpenRLHF's `--reward.remote_url`, without their prompts and end-of-turn tokens."""
-    service, notes = service_of(request), notes_of(request)
-    service.check_count(len(body.query), "query")
-    rows = await paced(body.row, range(len(body.query)))
-    found = [row for row in rows if row]
-    scored = iter(
-        await service.score(_select(service, reward), found, options.context, notes, OPENRLHF_PATIENCE)
-    )
-    results = [next(scored) if row else _NO_PROMPT for row in rows]
-    numbers = _numbers(results, options.fallback, service, ("openrlhf", reward), notes)
+    check_count(len(body.query), request.service.limits, "query")
+    samples = [body.sample(at) async for at in in_slices(range(len(body.query)))]
+    job = Job(_select(request.service, reward), [each for each in samples if each], query.context)
+    scored = iter(await request.service.score(job, request.log_fields, OPENRLHF_QUEUE_TIMEOUT))
+    results = [next(scored) if sample else _NO_PROMPT for sample in samples]
+    numbers = _numbers(results, query.fallback, request, ("openrlhf", reward))
     return OpenRLHFResponse(rewards=numbers, scores=numbers)
 
 
@@ -130,18 +130,18 @@ def _select(service: Service, reward: str) -> Selection:
 
 
 def _numbers(
-    results: Sequence[Result], fallback: float | None, service: Service, labels: tuple[str, str], notes: Notes
+    results: Sequence[Result], fallback: float | None, request: ServiceRequest, labels: tuple[str, str]
 ) -> list[float]:
     """Each result's score, or else the fallback, which is counted under the route's and reward's `labels`."""
-    numbers = []
+    numbers, log_fields = [], request.log_fields
     for at, result in enumerate(results):
         if result.score is not None:
             numbers.append(result.score)
         elif fallback is not None:
             numbers.append(fallback)
-            service.metrics.fallbacks.labels(*labels, result.status).inc()
-            notes["fallbacks"] = notes.get("fallbacks", 0) + 1
-            notes.setdefault("reason", result.reason)
+            request.service.metrics.fallbacks.labels(*labels, result.status).inc()
+            log_fields["fallbacks"] = log_fields.get("fallbacks", 0) + 1
+            log_fields.setdefault("reason", result.reason)
         else:
             raise RequestError(
                 f"sample {at} has no score ({result.status}; {result.reason}). "

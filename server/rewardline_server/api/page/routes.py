@@ -1,18 +1,22 @@
 """The pages for people: the workbench at `/`, and Swagger UI at `/docs`. Neither needs the internet."""
 
+import asyncio
 from importlib.resources import files
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import FileResponse
+from pydantic import BaseModel
 
 from rewardline_server.api.page import document
 from rewardline_server.api.page.preview import Preview, TypedRequest, preview
-from rewardline_server.api.routing import JsonRoute, service_of
+from rewardline_server.api.request import ServiceRequest
+from rewardline_server.api.routing import ServiceRoute
 
 SWAGGER_FILES = ("swagger-ui-bundle.js", "swagger-ui.css")
 
-router = APIRouter(route_class=JsonRoute, include_in_schema=False)
+router = APIRouter(route_class=ServiceRoute, include_in_schema=False)
 
 
 @router.get("/")
@@ -20,11 +24,17 @@ async def workbench() -> Response:
     return document.response()
 
 
+class PreviewQuery(BaseModel):
+    url: str
+    """The service's address as the browser knows it. It is only written into the snippets."""
+
+
 @router.post("/preview")
-def preview_request(body: TypedRequest, url: str, request: Request) -> Preview:
-    """`url` is the service's address as the browser knows it. It is only written into the snippets."""
-    reasoning = service_of(request).config.reasoning.build()
-    return preview(body, url, needs_key="authorization" in request.headers, reasoning=reasoning)
+async def preview_request(
+    body: TypedRequest, query: Annotated[PreviewQuery, Query()], request: ServiceRequest
+) -> Preview:
+    reasoning, needs_key = request.service.config.reasoning.build(), "authorization" in request.headers
+    return await asyncio.to_thread(preview, body, query.url, needs_key, reasoning)
 
 
 @router.get("/docs")

@@ -1,6 +1,7 @@
 """Calls that wait for a worker. Identical calls are made once."""
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -54,6 +55,7 @@ class Backlog:
     def __init__(self) -> None:
         self._lines: deque[deque[Ticket]] = deque()
         self._size = 0
+        self.finished_at = 0.0
         self._unfinished: dict[bytes, Ticket] = {}
 
     def __len__(self) -> int:
@@ -111,6 +113,7 @@ class Backlog:
 
     def finish(self, ticket: Ticket, outcome: Outcome) -> None:
         self._retire(ticket)
+        self.finished_at = time.monotonic()
         for submission, index in ticket.waiters:
             submission.answer(index, outcome)
 

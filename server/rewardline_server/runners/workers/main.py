@@ -61,7 +61,7 @@ class RewardWorker:
         self._create = lru_cache(64)(self._build)
         each = MODEL_THREAD.map if assignment.is_model else map
         self._preloaded = dict(zip(assignment.preload, each(self._build, assignment.preload), strict=True))
-        marks = assignment.reasoning_marks
+        marks = assignment.reasoning.marks
         self._reasoning = Reasoning(marks=marks) if marks else DEFAULT_REASONING
         self._opened_reasoning = Reasoning(opened=True, marks=marks)
         self._samples_seen, self._saw_unopened_reasoning = 0, False

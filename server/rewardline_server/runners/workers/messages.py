@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
+from rewardline.completion.reasoning import DEFAULT_REASONING, Reasoning
 from rewardline.internal.plugins import Plugin
 from rewardline_server.registry.failures import Traceback
 from rewardline_server.registry.plugins import BUILT_IN
@@ -21,7 +22,7 @@ class Assignment:
     is_async: bool
     memory_mb: int | None
     """`None` for a model, which fits its batches to the memory that there is."""
-    reasoning_marks: tuple[tuple[str, str], ...] = ()
+    reasoning: Reasoning = DEFAULT_REASONING
     preload: tuple[str, ...] = ()
     """Parameters, as JSON, of instances to build before any sample's clock runs."""
     devices: tuple[str, ...] = ()

@@ -15,7 +15,6 @@ from rewardline_server.registry.failures import log_once
 from rewardline_server.runners.workers.backlog import Backlog, Submission, Ticket
 from rewardline_server.runners.workers.messages import Assignment, Call, Failure, Outcome, WorkerReply
 from rewardline_server.runners.workers.process import WorkerProcess
-from rewardline_server.samples.pacing import paced
 from rewardline_server.telemetry.logs import log, warn_of_unopened_reasoning
 from rewardline_server.telemetry.metrics import Metrics
 
@@ -72,17 +71,21 @@ class Pool:
         self._hits = metrics.cache_hits.labels(assignment.name)
         self._misses = metrics.cache_misses.labels(assignment.name)
 
+    @property
+    def finished_at(self) -> float:
+        """When a call last finished, on the monotonic clock."""
+        return self._backlog.finished_at
+
     async def run(self, calls: Sequence[Call], keys: Sequence[bytes] | None = None) -> list[Outcome]:
         """Calls that have the same key, in this request or another, are made once."""
         if not calls:
             return []
         submission = Submission(len(calls))
-
-        def add(index: int) -> bool:
-            return self._backlog.add(submission, index, calls[index], keys[index] if keys else None)
-
         try:
-            is_new = await paced(add, range(len(calls)))
+            is_new = [
+                self._backlog.add(submission, index, call, keys[index] if keys else None)
+                for index, call in enumerate(calls)
+            ]
             if keys and not calls[0].blank:
                 merged = sum(len(call.samples) for call, new in zip(calls, is_new, strict=True) if not new)
                 self._hits.inc(merged)

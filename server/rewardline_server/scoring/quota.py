@@ -1,5 +1,7 @@
 """Bounds on the work that the service holds at once."""
 
+import asyncio
+import time
 from collections.abc import Hashable
 
 from rewardline import RequestError
@@ -21,15 +23,24 @@ class Quota:
         self._size = size
         self._held: dict[Hashable, int] = {}
 
-    def take(self, amount: int, key: Hashable = None) -> int | None:
-        """What to give back later, or `None` if there is no room."""
+    def try_acquire(self, amount: int, key: Hashable = None) -> int | None:
+        """The amount to release later, or `None` if there is no room."""
         held, amount = self._held.get(key, 0), min(amount, self._size // 4 or 1)
         if 2 * amount > self._size - held + 1:
             return None
         self._held[key] = held + amount
         return amount
 
-    def give_back(self, amount: int, key: Hashable = None) -> None:
+    async def acquire(self, amount: int, key: str, timeout: float = 0) -> int:  # noqa: ASYNC109
+        """The amount to release later. Raises `Overloaded` if there is no room within `timeout` seconds."""
+        deadline = time.monotonic() + timeout
+        while (acquired := self.try_acquire(amount, key)) is None:
+            if time.monotonic() >= deadline:
+                raise Overloaded(f"the queue for {key} is full")
+            await asyncio.sleep(0.1)
+        return acquired
+
+    def release(self, amount: int, key: Hashable = None) -> None:
         if left := self._held.pop(key, 0) - amount:
             self._held[key] = left
 

@@ -1,65 +1,87 @@
-"""One scoring request's hold on the service: its body, read within the limits, and its caller's presence."""
+"""One request: its body, read within the limits, and its connection while it is scored."""
 
 import asyncio
 import zlib
 from collections.abc import Callable, Iterator
-from typing import Any, Self
+from typing import Self
 
+from fastapi import Request, Response
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Scope
+from starlette.types import Receive, Scope, Send
 
 from rewardline import RequestError
-from rewardline.internal import json_text
-from rewardline_server.config import MAX_DEPTH, Limits
-from rewardline_server.samples import raw_json
-from rewardline_server.samples.pacing import wait_for_turn
-from rewardline_server.scoring.queue_limits import Overloaded, Quota
+from rewardline_server.samples.slices import yield_to_loop
+from rewardline_server.scoring.quota import Overloaded
+from rewardline_server.scoring.service import Service
+from rewardline_server.telemetry.logs import LogFields
 
 REQUEST_BYTES = 16 << 10
 """About what an open request costs besides its body."""
 LARGE_BODY = 1 << 20
-"""A smaller one is parsed out of turn, so that a refusal does not wait behind accepted work."""
+"""A smaller one is parsed at once, so that a refusal does not wait behind accepted work."""
 INFLATE_STEP = 1 << 20
 TICK = 0.25
 """Seconds. Most requests are answered sooner, and save the cost of a task that watches the connection."""
-CROWD_BYTES = 200 * REQUEST_BYTES
+BUSY_BYTES = 200 * REQUEST_BYTES
 STALL_SECONDS = 60.0
 """A sender's machine can vanish without closing its connections."""
 
+# Without the second header, nginx would hold heartbeats back.
+_STREAMED_HEADERS = [(b"content-type", b"application/json"), (b"x-accel-buffering", b"no")]
 
-class IncomingRequest:
-    """A caller that hangs up ends the block with `ClientDisconnect`, and one that stalls with a 408."""
 
-    def __init__(self, scope: Scope, receive: Receive, limits: Limits, bodies: Quota) -> None:
-        self._scope, self._receive, self._limits, self._bodies = scope, receive, limits, bodies
+class ServiceRequest(Request):
+    """As a context manager, it ends the block with `ClientDisconnect` if the caller hangs up, or a 408 if it stalls."""
+
+    def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        super().__init__(scope, receive, send)
+        self.service: Service = scope["service"]
+        self.log_fields: LogFields = scope["log_fields"]
         self._held = 0
-        self._silent_for: float | None = 0.0
-        """`None` once the whole body is here."""
+        self._silent_for: float | None = None
+        """Seconds since the last piece of the body, while it is being read."""
         self._cause: Callable[[], Exception] | None = None
+        self._has_begun_response = False
 
     def __enter__(self) -> Self:
         task = asyncio.current_task()
         assert task is not None
         self._task = task
-        # In a crowd even quick requests take long, and watching them all would slow it further.
-        delay = TICK * min(1 + self._bodies.held() / CROWD_BYTES, 8)
+        # Under load even quick requests take long, and watching them all would slow the service further.
+        delay = TICK * min(1 + self.service.bodies.held() / BUSY_BYTES, 8)
         self._watcher: asyncio.TimerHandle | asyncio.Task[None] = task.get_loop().call_later(
             delay, self._tick
         )
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._bodies.give_back(self._held)
+        self.service.bodies.release(self._held)
+        self.service.metrics.queued_bytes.set(self.service.bodies.held())
         self._watcher.cancel()
         if self._cause and kind is asyncio.CancelledError and not self._task.uncancel():
             raise self._cause() from None
 
     async def read(self) -> bytes:
+        """The body, decompressed."""
+        self._silent_for = 0.0
         body = await self._read()
         self._silent_for = None
         if len(body) > LARGE_BODY:
-            await wait_for_turn()
+            await yield_to_loop()
         return body
+
+    async def send_heartbeat(self) -> None:
+        """Begin a 200 response with a space, which JSON ignores and which restarts the caller's read timeout."""
+        if not self._has_begun_response:
+            self._has_begun_response = True
+            await self._send({"type": "http.response.start", "status": 200, "headers": _STREAMED_HEADERS})
+        await self._send({"type": "http.response.body", "body": b" ", "more_body": True})
+
+    async def respond(self, response: Response) -> None:
+        if self._has_begun_response:
+            await self._send({"type": "http.response.body", "body": response.body})
+        else:
+            await response(self.scope, self._receive, self._send)
 
     def _tick(self) -> None:
         if self._silent_for is None:
@@ -83,7 +105,7 @@ class IncomingRequest:
 
     async def _read(self) -> bytes:
         inflater = None
-        for name, value in self._scope["headers"]:
+        for name, value in self.scope["headers"]:
             if name == b"content-length" and value.isdigit():
                 self._check_size(int(value))
             elif name == b"content-encoding" and value.lower() not in (b"", b"identity"):
@@ -101,18 +123,19 @@ class IncomingRequest:
                 size += len(part)
                 self._hold(size)
                 if inflater:
-                    await wait_for_turn()
+                    await yield_to_loop()
         return b"".join(parts)
 
     def _check_size(self, size: int) -> None:
-        if size > self._limits.body_mb << 20:
-            message = f"the body is larger than {self._limits.body_mb} MB; split the request"
-            raise RequestError(message, 413, "too_large")
+        if size > (limit := self.service.limits.body_mb) << 20:
+            raise RequestError(f"the body is larger than {limit} MB; split the request", 413, "too_large")
 
     def _hold(self, size: int) -> None:
         self._check_size(size)
-        self._bodies.give_back(self._held)
-        self._held = self._bodies.take(REQUEST_BYTES + size) or 0
+        bodies = self.service.bodies
+        bodies.release(self._held)
+        self._held = bodies.try_acquire(REQUEST_BYTES + size) or 0
+        self.service.metrics.queued_bytes.set(bodies.held())
         if not self._held:
             raise Overloaded("the service holds as many requests as `limits.queue_mb` allows")
 
@@ -138,29 +161,3 @@ class _Inflater:
                     raise zlib.error("it is cut short")
         except zlib.error as error:
             raise RequestError(f"the body cannot be decompressed: {error}", 400, "invalid_encoding") from None
-
-
-def parse_json(body: bytes, limits: Limits) -> Any:
-    if limits.depth < MAX_DEPTH:
-        check_depth(body, limits.depth)
-    if raw_json.has_more_values(body):
-        raise too_many_values()
-    try:
-        return json_text.decode(body, long_integers=False)  # an error message could not quote one
-    except ValueError as error:
-        check_depth(body, limits.depth)
-        raise invalid_json(error) from None
-
-
-def check_depth(body: bytes, limit: int) -> None:
-    if raw_json.is_deeper(body, limit):
-        raise RequestError(f"the body is nested more than {limit} levels deep", 422, "too_deep")
-
-
-def too_many_values() -> RequestError:
-    message = f"the body holds more than {raw_json.MOST_VALUES} JSON values; split the request"
-    return RequestError(message, 413, "too_large")
-
-
-def invalid_json(error: Exception) -> RequestError:
-    return RequestError(f"the body is not valid JSON: {error}", 400, "invalid_json")

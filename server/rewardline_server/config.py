@@ -48,17 +48,17 @@ Mark = Annotated[str, Field(min_length=1)]
 class ReasoningConfig(Section):
     """How the policy's reasoning is marked. `reasoning: opened` is short for `{opened: true}`."""
 
-    opened: bool = False
-    """The chat template opens the reasoning, so a completion that never closes it has no final text."""
+    opened: bool | None = None
+    """Whether the chat template opens the reasoning. By default that is unknown."""
     marks: list[tuple[Mark, Mark]] = Field(default_factory=list)
     """Opening and closing marks, besides those of the known model families."""
 
     @model_validator(mode="before")
     @classmethod
     def _expand_short_form(cls, data: Any) -> Any:
-        if isinstance(data, str) and data != "opened":
-            raise ValueError("is `opened`, or a mapping with `opened` and `marks`")
-        return {"opened": True} if data == "opened" else data
+        if isinstance(data, str) and data not in ("opened", "not_opened"):
+            raise ValueError("is `opened`, `not_opened`, or a mapping with `opened` and `marks`")
+        return {"opened": data == "opened"} if isinstance(data, str) else data
 
     def build(self) -> Reasoning:
         return Reasoning(self.opened, tuple(self.marks))

@@ -8,6 +8,7 @@ from rewardline import Component
 from rewardline.internal import json_text
 from rewardline_server.registry.returns import unscored
 from rewardline_server.registry.reward_type import Setup
+from rewardline_server.rewards.built_in import SCORE_RANGE
 from rewardline_server.runners.dispatch import Runners
 from rewardline_server.runners.workers.messages import Call, Failure, Outcome
 from rewardline_server.samples.raw_sample import Groups, hash_bytes
@@ -20,7 +21,7 @@ _read_component = Component.__pydantic_validator__.validate_json
 
 
 class LimitComponent(Component):
-    """The lowest score, for a completion that passed a limit. Load can have a hand in that, so it is not cached."""
+    """For a completion that exceeded a limit. Load can contribute to that, so it is not cached."""
 
 
 async def run_in_workers(
@@ -80,7 +81,9 @@ async def run_in_workers(
     blanks = [_blank(call) for _, call, _ in unexplained]
     outcomes = await runners.call_workers(pool, blanks, [_key(call) for call in blanks])
     for (index, _, failure), outcome in zip(unexplained, outcomes, strict=True):
-        results[index] = [_blame(failure, outcome, setup.traits.lowest) for _ in groups[index]]
+        results[index] = [
+            _blame(failure, outcome, setup.traits.score_range(each.size)) for each in groups[index]
+        ]
     return results
 
 
@@ -102,9 +105,10 @@ def _key(call: Call) -> bytes:
     return hash_bytes(json_text.encode([call.params, call.context, call.timeout]) + b"".join(fields))
 
 
-def _blame(failure: Failure, blank: Outcome, lowest: float) -> Component:
+def _blame(failure: Failure, blank: Outcome, score_range: tuple[float, float]) -> Component:
     if not isinstance(blank, Failure):
-        return LimitComponent(score=lowest, status="ok", reason=f"checking the completion {failure.reason}")
+        reason, details = f"checking the completion {failure.reason}", {SCORE_RANGE: list(score_range)}
+        return LimitComponent(score=score_range[0], status="ok", reason=reason, details=details)
     if blank.kind in LIMITS:
         return unscored("invalid", f"reading the answer {blank.reason}")
     return _failed(blank)

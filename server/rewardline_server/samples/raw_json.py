@@ -2,11 +2,12 @@
 
 import re
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 import msgspec
 import numpy
+from msgspec import Raw
 from numpy.typing import NDArray
 
 from rewardline import InvalidTask
@@ -16,7 +17,7 @@ MOST_VALUES = 2_000_000
 """Maximum JSON values parsed at a time outside a worker."""
 SLICE_BYTES = 1 << 20
 
-_split_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+_split_container = msgspec.json.Decoder(dict[str, Raw] | list[Raw]).decode
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{},'))
 _AS_STEPS = bytes.maketrans(b"[{]},", b"\x01\x01\xff\xff\x00")
@@ -106,36 +107,26 @@ def unmask(data: bytes) -> bytes:
     return data
 
 
-def look_up(data: bytes, path: str) -> bytes | None:
-    """The JSON at a dotted path."""
-    members = _members(data)
-    if (found := _member(members, path)) is not None:  # a column's own name may hold a dot
-        return found
-    head, dot, rest = path.partition(".")
-    inner = _member(members, head) if dot else None
-    return None if inner is None else look_up(inner, rest)
-
-
-def _member(members: Mapping[str, msgspec.Raw | bytes], name: str) -> bytes | None:
-    """A table's headers come in any letter case. One that matches exactly goes first."""
-    if name in members:
-        return bytes(members[name])
-    folded = name.casefold()
-    return next((bytes(value) for key, value in members.items() if key.casefold() == folded), None)
-
-
-def _members(data: bytes) -> Mapping[str, msgspec.Raw | bytes]:
-    if not data.startswith(b"{"):
-        return {}
-    if may_have_more_members(data) and has_more_values(data, levels=1):
-        raise InvalidTask(f"the sample has an object of more than {MOST_VALUES} members")
+def split_container(data: bytes) -> dict[str, bytes] | list[bytes] | None:
+    """The JSON of each member of an object or array, and `None` for any other value. Raises `InvalidTask`."""
+    if not data.startswith((b"{", b"[")):
+        return None
+    if (data.startswith(b"[") or may_have_more_members(data)) and has_more_values(data, levels=1):
+        raise InvalidTask(f"the sample has an object or array of more than {MOST_VALUES} members")
     try:
         with suppress(msgspec.DecodeError):  # it may hold NaN or a lone surrogate
-            return _split_object(data)
-        masked = _split_object(mask_nonstandard(data))
+            return _convert(_split_container(data), bytes)
+        return _convert(_split_container(mask_nonstandard(data)), lambda member: unmask(bytes(member)))
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise InvalidTask(f"the sample cannot be read: {error}") from None
-    return {key: unmask(bytes(value)) for key, value in masked.items()}
+
+
+def _convert(
+    members: dict[str, Raw] | list[Raw], to_bytes: Callable[[Raw], bytes]
+) -> dict[str, bytes] | list[bytes]:
+    if isinstance(members, list):
+        return [to_bytes(member) for member in members]
+    return {key: to_bytes(member) for key, member in members.items()}
 
 
 def _structure(data: bytes) -> Iterator[tuple[NDArray[numpy.int8], NDArray[numpy.int64]]]:

@@ -1,6 +1,5 @@
 """A sample as the service holds it: the JSON of each field, which only a worker parses."""
 
-import itertools
 import secrets
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
@@ -14,8 +13,9 @@ import xxhash
 from rewardline import ConfigError, InvalidTask, Sample
 from rewardline.completion.reasoning import DEFAULT_REASONING, Reasoning
 from rewardline.internal import json_text
+from rewardline.internal.dotted_path import look_up
 from rewardline.internal.validation import validate
-from rewardline.sample import cut_after_each_turn, with_reasoning
+from rewardline.sample import cut_after_turn, with_reasoning
 from rewardline_server.config import MAX_DEPTH
 from rewardline_server.samples import raw_json
 
@@ -75,6 +75,23 @@ class RawSample:
         return self.fields["completion"].startswith(b'"')
 
     @property
+    def completion_size(self) -> int:
+        return len(self.fields["completion"])
+
+    @property
+    def is_too_large_to_decode(self) -> bool:
+        """Whether only a worker may parse the completion."""
+        return raw_json.has_more_values(self.fields["completion"])
+
+    @property
+    def max_turns(self) -> int:
+        """An upper bound on an episode's turns, found without parsing it."""
+        return self.fields["completion"].count(b"{")
+
+    def with_fields(self, **values: Any) -> "RawSample":
+        return replace(self, fields=self.fields | RawSample.of(values).fields)
+
+    @property
     def size(self) -> int:
         return sum(map(len, self.fields.values()))
 
@@ -128,7 +145,7 @@ class PathFinder:
         name, _, inner_path = path.partition(".")
         data = sample.fields.get(name, b"{}")
         if (id(data), inner_path) not in self._found:
-            self._found[id(data), inner_path] = raw_json.look_up(data, inner_path)
+            self._found[id(data), inner_path] = look_up(data, inner_path, parse=raw_json.split_container)
         return self._found[id(data), inner_path]
 
 
@@ -139,10 +156,9 @@ def parse_sample(fields: Mapping[str, bytes], reasoning: Reasoning, last_turn: i
         sample = validate(Sample, values, "field")
     except ConfigError as error:
         raise InvalidTask(str(error)) from None
-    if reasoning is not DEFAULT_REASONING:
-        sample = with_reasoning(sample, reasoning)
+    sample = with_reasoning(sample, reasoning)
     if last_turn is not None:
-        sample = next(itertools.islice(cut_after_each_turn(sample), last_turn, None))
+        sample = cut_after_turn(sample, last_turn)
     return sample
 
 

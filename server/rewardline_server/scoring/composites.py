@@ -2,14 +2,12 @@
 
 import math
 from collections.abc import Awaitable, Callable, Sequence
-from functools import partial
 from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from rewardline import Component, RewardSpec
 from rewardline_server.registry.catalog import CompositeParams, Reward
-from rewardline_server.samples.pacing import paced
 from rewardline_server.samples.raw_sample import RawSample
 from rewardline_server.scoring.combine import Term, add_up, combine, settle, turns_of
 from rewardline_server.scoring.undecided import at_best, at_worst, extremes, is_undecided, one_of, with_score
@@ -20,7 +18,7 @@ ScoreParts = Callable[[Parts, Sequence[RawSample]], Awaitable[list[dict[str, Com
 
 class Composite(CompositeParams):
     async def score(self, parts: Parts, samples: Sequence[RawSample], score: ScoreParts) -> list[Component]:
-        return await paced(partial(self.verdict, parts), await score(parts, samples))
+        return [self.verdict(parts, components) for components in await score(parts, samples)]
 
     def verdict(self, parts: Parts, components: dict[str, Component]) -> Component:
         """The composite's component, from those of its parts."""
@@ -117,10 +115,7 @@ class Conditional(Composite):
         ]
         answers = dict(zip(asked, await score(rest, [samples[index] for index in asked]), strict=True))
         unasked = _unasked(rest)
-        return await paced(
-            lambda index: self.verdict(parts, opening[index] | answers.get(index, unasked)),
-            range(len(samples)),
-        )
+        return [self.verdict(parts, each | answers.get(index, unasked)) for index, each in enumerate(opening)]
 
     def _goes_on(self, first: Reward, component: Component) -> bool:
         _, score = settle(first, component)

@@ -1,10 +1,8 @@
 """`options.turns`: a reward is run on each assistant turn, as if the episode ended there."""
 
-import json
 import math
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import islice, pairwise
 
 from rewardline import Component, InvalidTask
@@ -13,9 +11,8 @@ from rewardline_server.registry.catalog import Reward
 from rewardline_server.registry.returns import unscored
 from rewardline_server.registry.reward_type import Setup
 from rewardline_server.rewards.built_in import SCORE_RANGE
-from rewardline_server.samples import raw_json
-from rewardline_server.samples.pacing import paced
 from rewardline_server.samples.raw_sample import RawSample
+from rewardline_server.samples.slices import yield_to_loop
 from rewardline_server.scoring.composites import Composite
 from rewardline_server.scoring.undecided import extremes, is_undecided, one_of
 
@@ -33,7 +30,8 @@ async def score_per_turn(
     how = reward.spec.options["turns"]
     components = {}
     for indices in _rounds(samples):
-        episodes = await paced(partial(_split, reward), [samples[index] for index in indices])
+        await yield_to_loop()
+        episodes = [_split(reward, samples[index]) for index in indices]
         scored = iter(await score([turn for each in episodes if isinstance(each, list) for turn in each]))
         for index, episode in zip(indices, episodes, strict=True):
             is_split = isinstance(episode, list)
@@ -53,7 +51,7 @@ def _rounds(samples: Sequence[RawSample]) -> list[list[int]]:
             rounds.append([])
             size = 0
         rounds[-1] += members
-        size += sum(len(samples[index].fields["completion"]) for index in members)
+        size += sum(samples[index].completion_size for index in members)
     return rounds
 
 
@@ -61,11 +59,10 @@ def _split(reward: Reward, sample: RawSample) -> list[RawSample] | Component:
     """One sample for each turn, or the episode's component if its turns are not to be scored."""
     if sample.last_turn is not None:  # a composite around this reward has cut it
         return [replace(sample, last_turn=turn) for turn in range(sample.last_turn + 1)]
-    completion = sample.fields["completion"]
-    if completion.startswith(b'"'):
+    if sample.is_text:
         return [replace(sample, last_turn=0)]
-    if _has_score_range(reward) and raw_json.has_more_values(completion):
-        return _over_limit(reward, sample, completion.count(b"{"), "is too large")
+    if _has_score_range(reward) and sample.is_too_large_to_decode:
+        return _over_limit(reward, sample, sample.max_turns, "is too large")
     try:
         items = sample.decode(["completion"]).completion
     except InvalidTask as error:
@@ -79,8 +76,8 @@ def _split(reward: Reward, sample: RawSample) -> list[RawSample] | Component:
         return [replace(sample, last_turn=turn) for turn in range(len(ends))]
 
     def alone(start: int, end: int) -> RawSample:
-        fields = sample.fields | {"completion": json.dumps(items[start:end]).encode()}
-        return replace(sample, fields=fields if end == ends[-1] else fields | {"finish_reason": b"null"})
+        turn = sample.with_fields(completion=items[start:end])
+        return turn if end == ends[-1] else turn.with_fields(finish_reason=None)
 
     return [alone(start, end) for start, end in pairwise([0, *ends])]
 

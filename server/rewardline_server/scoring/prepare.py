@@ -21,7 +21,7 @@ class Preparer:
     def __init__(self, spec: RewardSpec) -> None:
         self._spec = spec
         self._paths = PathFinder()
-        self._opened: Reasoning | None = None
+        self._reasoning: Reasoning | None = None
 
     def prepare(self, sample: RawSample) -> RawSample | Component:
         """The sample to score, or its component if it is not to be scored."""
@@ -34,7 +34,7 @@ class Preparer:
                 sample = self._paths.with_answer_from(sample, self._spec.answer_from)
         except InvalidTask as error:
             return unscored("invalid", str(error))
-        if "reasoning" in self._spec.options:
-            self._opened = self._opened or replace(sample.reasoning, opened=True)
-            sample = replace(sample, reasoning=self._opened)
+        if option := self._spec.options.get("reasoning"):
+            self._reasoning = self._reasoning or replace(sample.reasoning, opened=option == "opened")
+            sample = replace(sample, reasoning=self._reasoning)
         return sample

@@ -17,12 +17,13 @@ from rewardline_server.runners.in_workers import run_in_workers
 from rewardline_server.runners.on_event_loop import RemoteCall
 from rewardline_server.samples.raw_sample import Groups, RawSample
 from rewardline_server.samples.slices import FEW_SAMPLES, SLICE_SAMPLES, yield_to_loop
-from rewardline_server.scoring.by_turn import score_by_turn
 from rewardline_server.scoring.cache import ScoreCache
 from rewardline_server.scoring.combine import combine
 from rewardline_server.scoring.composites import Composite
+from rewardline_server.scoring.per_turn import score_per_turn
 from rewardline_server.scoring.prepare import Preparer, changes_samples
 from rewardline_server.scoring.selection import Selection
+from rewardline_server.scoring.undecided import at_worst
 from rewardline_server.telemetry.metrics import Metrics
 
 SLICES_AT_ONCE = 8
@@ -69,7 +70,8 @@ class Scorer:
 
     async def _results(self, samples: Sequence[RawSample]) -> list[Result]:
         rewards, results = self.job.selection.rewards, []
-        for sample, components in zip(samples, await self._score_with_each(rewards, samples), strict=True):
+        for sample, row in zip(samples, await self._score_with_each(rewards, samples), strict=True):
+            components = at_worst(rewards, row)
             status, score, turns = combine(rewards, components)
             results.append(
                 Result(id=sample.id, score=score, status=status, components=components, turns=turns)
@@ -109,7 +111,7 @@ class Scorer:
     async def _prepare_and_run(self, reward: Reward, samples: Sequence[RawSample]) -> list[Component]:
         run = partial(self._run, reward)
         if "turns" in reward.spec.options:
-            run = partial(score_by_turn, run, how=reward.spec.options["turns"])
+            run = partial(score_per_turn, run, reward=reward)
         if not changes_samples(reward.spec):
             return await run(samples)
         prepared = list(map(Preparer(reward.spec).prepare, samples))

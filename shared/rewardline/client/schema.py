@@ -26,8 +26,8 @@ WHOLE_GROUPS_HEADER = "x-rewardline-whole-groups"
 class RewardOptions(TypedDict, total=False):
     """How any reward reads a completion."""
 
-    reasoning: Literal["opened"]
-    """The chat template opens the reasoning, so a completion that never closes it has no final text."""
+    reasoning: Literal["opened", "not_opened"]
+    """Whether the chat template opens the reasoning. If so, a completion that never closes it has no final text."""
     turns: Literal["sum", "mean"]
     """Score each assistant turn as if the episode ended there, and add the scores up or average them."""
 

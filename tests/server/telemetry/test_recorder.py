@@ -163,7 +163,7 @@ def test_a_trainers_run_is_not_written_into(start, tmp_path):
 
 def test_a_sample_that_cannot_be_read_costs_no_other(start, read):
     texts = [b'"\xff"', '"é\\n"'.encode(), b'"\\ud800"']
-    samples = [RawSample.read({"completion": text}) for text in texts]
+    samples = [RawSample({"completion": text}) for text in texts]
     recorder = start()
     recorder.add(samples, [RESULT] * 3, {"step": 0}, "f" * 32, "a")
     assert outcomes(recorder) == {"written": 2, "dropped_error": 1}
@@ -182,7 +182,7 @@ def test_a_sample_that_cannot_be_read_costs_no_other(start, read):
     ids=["plain", "two lines", "NaN", "deep", "long integer"],
 )
 def test_any_conversation_that_was_scored_can_be_read_back(start, read, rest):
-    sample = RawSample.read({"completion": b'[{"role": "assistant", "content": "Done."%s}]' % rest})
+    sample = RawSample({"completion": b'[{"role": "assistant", "content": "Done."%s}]' % rest})
     recorder = start()
     recorder.add([sample], [RESULT], {"step": 0}, "f" * 32, "a")
     recorder.close()

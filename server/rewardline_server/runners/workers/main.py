@@ -11,13 +11,13 @@ import socket
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import lru_cache
 from inspect import isawaitable
 from pathlib import Path
 from typing import Any
 
 from rewardline import Component, ConfigError, InvalidTask, Sample
-from rewardline.completion.reasoning import DEFAULT_REASONING, Reasoning
 from rewardline.internal.plugins import describe
 from rewardline.reward_function import REWARDS
 from rewardline.sample import closes_unopened_reasoning
@@ -61,9 +61,7 @@ class RewardWorker:
         self._create = lru_cache(64)(self._build)
         each = MODEL_THREAD.map if assignment.is_model else map
         self._preloaded = dict(zip(assignment.preload, each(self._build, assignment.preload), strict=True))
-        marks = assignment.reasoning.marks
-        self._reasoning = Reasoning(marks=marks) if marks else DEFAULT_REASONING
-        self._opened_reasoning = Reasoning(opened=True, marks=marks)
+        self._reasoning = {each: replace(assignment.reasoning, opened=each) for each in (True, False, None)}
         self._samples_seen, self._saw_unopened_reasoning = 0, False
         self._blocked_seconds = 0.0
 
@@ -111,7 +109,7 @@ class RewardWorker:
 
     def _parse(self, call: Call) -> list[Sample]:
         samples = [
-            parse_sample(fields, self._opened_reasoning if opened else self._reasoning, last_turn)
+            parse_sample(fields, self._reasoning[opened], last_turn)
             for fields, opened, last_turn in call.samples
         ]
         for sample in samples:

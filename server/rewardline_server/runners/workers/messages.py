@@ -40,7 +40,7 @@ class Assignment:
         return self.source == BUILT_IN and not self.is_model
 
 
-SentSample = tuple[dict[str, bytes], bool, int | None]
+SentSample = tuple[dict[str, bytes], bool | None, int | None]
 """The JSON of the fields that the reward reads, whether its reasoning is opened, and its last turn if it is cut."""
 
 

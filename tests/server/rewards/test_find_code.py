@@ -32,6 +32,10 @@ def codes(completion, prompt=None):
         "It goes in <answer></answer>.\n<answer>x = 1</answer>",
         "Here it is:\n```\nx = 1",
         "x = 1\n```",
+        "```python\nx = 2\n```\nNo wait, that is wrong.\n```python\nx = 1\n```",
+        "```python\nx = 1\n```\nThis would be wrong:\n```python\nx = 2\n```",
+        "```python\nx = 1\n```\nActually, it is O(1).",
+        "The first was wrong, so here is the fix:\n```python\nx = 1\n```",
         "x = 1\n```\nThis sets x.",
     ],
 )
@@ -39,7 +43,16 @@ def test_the_code_is_found(completion):
     assert codes(completion) == ["x = 1"]
 
 
-@pytest.mark.parametrize("completion", ["", "<think>x = 1", "```python\nx = 1\n```\nBetter:\n```python\n"])
+@pytest.mark.parametrize(
+    "completion",
+    [
+        "",
+        "<think>x = 1",
+        "```python\nx = 1\n```\nNo wait, that is wrong.",
+        "<answer>x = 1</answer><answer>x = 2</answer>",
+        "```python\nx = 1\n```\nBetter:\n```python\n",
+    ],
+)
 def test_no_code_is_found(completion):
     assert codes(completion) == []
 
@@ -53,6 +66,19 @@ def test_the_prompt_may_open_the_fence(prompt):
 @pytest.mark.parametrize("completion", ["    return 1\n```", "def f():\n    return 1\n```"])
 def test_the_prompt_may_start_the_code(completion):
     assert codes(completion, "```python\ndef f():\n") == ["def f():\n    return 1"]
+
+
+def test_an_answer_element_belongs_to_its_document():
+    assert codes("<quiz><answer>1</answer></quiz>") == ["<quiz><answer>1</answer></quiz>"]
+
+
+def test_the_first_of_the_given_tags_that_occurs_holds_the_answer():
+    def query(completion):
+        return [block.code for block in find_code(Sample(completion=completion), tags=("solution", "sql"))]
+
+    assert query("<sql>a</sql> <solution>```sql\nb\n```</solution>\n```\nc\n```") == ["b"]
+    assert query("<sql>a</sql>") == ["a"]
+    assert query("<solution>a</solution> <solution>b</solution>") == []
 
 
 def test_tags_in_a_string_belong_to_the_code():

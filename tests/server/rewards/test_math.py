@@ -37,7 +37,7 @@ EQUAL = table(r"""
 -2.5 ¦ -2 1/2
 1.5 ¦ 1½
 \frac{2\pi}{3} ¦ 2\frac{\pi}{3}
-6 ¦ 2(3)
+6x ¦ 2x(3)
 25\% ¦ 25
 25\% ¦ 0.25
 \frac14 ¦ 25 percent
@@ -83,7 +83,7 @@ x^2/4 + y^2 = 1 ¦ x^2 + 4y^2 = 4
 1, -2 ¦ x = -2 \text{ or } x = 1
 1 \pm \sqrt{2} ¦ 1-\sqrt2, 1+\sqrt2
 100, 200 ¦ 200,100
-(1, 2) ¦ \left(1, \frac{4}{2}\right)
+(1, 2) ¦ \left(1, \sqrt{4}\right)
 (1, 2) ¦ y = 2, x = 1
 (1,234) ¦ (1, 234)
 (5,2),(7,2) ¦ p=7,q=2; p=5,q=2
@@ -362,7 +362,16 @@ def test_forms_of_gold(gold):
         "",
         " ",
         "???",
-        [1, 2],
+        ["1", "2"],
+        "n/a",
+        "N/A",
+        "<NA>",
+        "(3.25)",
+        "($1,234.50)",
+        "3.25-",
+        "3,25-",
+        "Each of three shelves holds four jars, so there are twelve in all.",
+        "Add the two rows. That leaves nothing over, as we wanted.",
         {"a": 1},
         {"any_of": []},
         {"any_of": [1], "tolerance": 0.1},
@@ -532,3 +541,173 @@ def test_the_end_of_a_long_rollout_decides(filler):
 
 def test_an_answer_far_from_the_end_is_found():
     assert score("The ANSWER is 72.\n" + "That was the answer, café and all. " * 10_000, "72") == 1
+
+
+@pytest.mark.parametrize("prompt", [None, "What is 17 + 25?"])
+@pytest.mark.parametrize(
+    ("gold", "given"),
+    table(r"""
+42 ¦ 17+25+0
+42 ¦ (17+25)/1
+42 ¦ 50 - 8
+42 ¦ 6(7)
+42 ¦ \frac{84}{2}
+42 ¦ 84 \div 2
+42 ¦ (17+25)^1
+42 ¦ 17^1 + 25^1
+42 ¦ \sqrt{(17+25)^2}
+42 ¦ |17+25|
+42 ¦ -(-17-25)
+42 ¦ \frac{7!}{5!}
+42 ¦ x = 6 \cdot 7
+42 ¦ 17+25 \approx 40
+42 ¦ 17+25 = 6 \times 7
+42 \text{ cm} ¦ 6 \times 7 \text{ cm}
+7006652 ¦ 1234\times 5678
+7,006,652 ¦ 1234*5678
+6 ¦ \gcd(12, 18)
+1 ¦ \frac33
+3.75 ¦ 1.5 + 2.25
+17.5 ¦ 3.5 / 0.2
+\frac56 ¦ \frac12 + \frac13
+(3, 4) ¦ (1+2, 4)
+"""),
+)
+def test_arithmetic_that_is_left_to_do_is_no_number(gold, given, prompt):
+    assert score(rf"\boxed{{{given}}}", gold, prompt) == 0
+    assert score(rf"\boxed{{{given}}}", gold, prompt, tolerance=0.01) == 0
+
+
+@pytest.mark.parametrize(
+    ("gold", "given"),
+    table(r"""
+63 ¦ 37+26 = 63
+63 ¦ 63 = 37+26
+63 ¦ x = 7 \cdot 9 = 63
+1024 ¦ 2^{10}
+-8 ¦ (-2)^3
+120 ¦ 5!
+120 ¦ \binom{10}{3}
+0.75 ¦ \frac{6}{8}
+-0.75 ¦ -\frac34
+\frac{1}{1024} ¦ \frac{1}{2^{10}}
+\frac{1}{1024} ¦ \left(\frac{1}{2}\right)^{10}
+4200 ¦ 4.2 \times 10^3
+2500000 ¦ 2.5 \text{ million}
+2^{10}-1 ¦ 2 \cdot 2^9 - 1
+1+\sqrt2 ¦ \sqrt2 + 1
+"""),
+)
+def test_a_result_a_fraction_or_a_power_is_a_number(gold, given):
+    assert score(rf"\boxed{{{given}}}", gold, "How many are there?") == 1
+
+
+@pytest.mark.parametrize(
+    ("prompt", "given", "gold"),
+    table(r"""
+What is $2^{10}$? ¦ 2^{10} ¦ 1024
+What is 2**10? ¦ 2^{10} ¦ 1024
+What is 2 to the power of 10? ¦ 2^{10} ¦ 1024
+What is 12 squared? ¦ 12² ¦ 144
+What is 5 factorial? ¦ 5! ¦ 120
+Compute C(10, 3). ¦ \binom{10}{3} ¦ 120
+What is the square root of 16? ¦ \sqrt{16} ¦ 4
+Simplify √72. ¦ \sqrt{72} + 0 ¦ 6\sqrt2
+"""),
+)
+def test_the_questions_own_power_is_no_answer_however_it_is_written(prompt, given, gold):
+    assert [score(rf"\boxed{{{given}}}", gold, each) for each in (prompt, "How many are there?")] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "right", "wrong"),
+    table(r"""
+How many metres long is it? ¦ 5\text{ m} ¦ 5\text{ km}
+How many metres long is it? ¦ 5 meters ¦ 5 seconds
+He runs 2 km in 3 hours. How many more minutes does he need? ¦ 5 min ¦ 5 hours
+Find its mass, in kg. ¦ 5\,\mathrm{kg} ¦ 5 g
+Find the length (cm). ¦ 5 cm ¦ x = 5 mm
+Give the speed in km/h. ¦ 5 \text{ kilometers per hour} ¦ 5 m/s
+How many square feet is it? ¦ 5 \text{ ft}^2 ¦ 5 \text{ m}^2
+What is the energy in joules? ¦ 5 \text{ J} ¦ 5 \text{ kJ}
+How many cents does it cost? ¦ 5 cents ¦ \$5
+What does it cost, in dollars? ¦ \$5 ¦ 5 cents
+Time is in seconds. How far is it, to the nearest mile? ¦ 5 miles ¦ 5 feet
+Sides are given in feet. How many inches is it? ¦ 5 inches ¦ 5 feet
+绳子长多少米？ ¦ 5\text{米} ¦ 5\text{千米}
+"""),
+)
+def test_a_gold_number_has_the_unit_that_the_question_asks_for(prompt, right, wrong):
+    for form in (r"\boxed{%s}", "The answer is %s."):
+        assert [score(form % given, "5", prompt) for given in ("5", right, wrong)] == [1, 1, 0]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "given"),
+    table(r"""
+Time is measured in seconds. How far does it go? ¦ 5 \text{ m}
+How many miles does she walk in an hour? ¦ 5 \text{ miles per hour}
+How many miles per hour is that? ¦ 5 \text{ mph}
+How many hours of work are left? ¦ 5 \text{ working hours}
+How many pounds does it cost? ¦ £5
+How many apples are there? ¦ 5 \text{ fruits}
+"""),
+)
+def test_a_unit_that_the_question_does_not_rule_out_is_accepted(prompt, given):
+    assert score(rf"\boxed{{{given}}}", "5", prompt) == 1
+
+
+@pytest.mark.parametrize(
+    ("gold", "right", "wrong"),
+    [
+        ("2,5", "2.5", "25"),
+        ("2,5", "2,5", "2"),
+        ("-0,125", "-1/8", "-125"),
+        ("1.234,5", "1234.5", "1.234"),
+        ("1 234,5", "1234.5", "234.5"),
+        ("1.234.567", "1234567", "1.234"),
+        ("1'234.5", "1234.5", "234.5"),
+        ("12,34,567", "1234567", "567"),
+        ("12,5 %", "12.5%", "5%"),
+        ("1,500", "1500", "1.5"),
+        ("8 (GB)", "8", "9"),
+        ("8 [m/s]", "8", "9"),
+        (True, "Yes", "No"),
+        (False, "false", "True"),
+        ("No", "False", "Yes"),
+        ([2, 5], "(2, 5)", "[5, 2]"),
+        ([2, 5], "2, 5", "2"),
+        ([0.5, 0.5], "[1/2, 1/2]", "0.5"),
+        ([[1, 2], [3, 4]], "[[1, 2], [3, 4]]", "[[1, 3], [2, 4]]"),
+        ("Three shelves hold four jars each. The answer is 12.", "12", "4"),
+    ],
+)
+def test_gold_answers_as_data_sets_write_them(gold, right, wrong):
+    assert [score(f"The answer is {given}.", gold) for given in (right, wrong)] == [1, 0]
+
+
+def test_a_comma_is_no_decimal_point_where_several_values_are_asked_for():
+    assert [score(rf"\boxed{{{given}}}", "2,5", "Find all roots.") for given in ("5, 2", "2.5")] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    "completion",
+    [
+        "It is 63, not 62.",
+        "It is not 62 but 63.",
+        "It is 62. No wait, that is wrong. It is 63.",
+        "It is **62**. Oops, I mean 63.",
+        "Those who cannot swim number 63.",
+        "The number that she got wrong is 63.",
+        r"The sum cannot exceed \boxed{63}.",
+        r"It holds if $x = \boxed{63}$.",
+        "The answer is 63. Is it prime? No, it is 7 times 9.",
+        "The answer is 63. Let me check the answer: 63 / 7 = 9.",
+        r"So \boxed{63}. Note that the denominator is not 0.",
+        "答えは63です。",
+        "答：一共有63个。",
+        "解答：\n先算 7 × 9。\n结果是 63。",
+    ],
+)
+def test_a_denial_of_something_else_leaves_the_answer(completion):
+    assert score(completion, "63") == 1

@@ -28,7 +28,6 @@ a \left\{ x + 2y \right\} ¦ ax + 2ay
 \frac{d\sigma}{d\Omega} = \frac{a^2}{4} ¦ a^2/4
 E_n^{(1)} = 2\lambda n ¦ 2n\lambda
 v(t=0) = 2u ¦ 2u
-T = 2\pi\sqrt{l/g} ¦ \tau = 2\pi\sqrt{\frac{l}{g}}
 v = \sqrt{2gh} \approx 4.4\,\text{m/s} ¦ \sqrt{2gh}
 \sqrt{2gh} ¦ v = \sqrt{2gh} \approx 4.4\,\text{m/s}
 E = 5\,\text{J} ¦ v = 3\,\text{m/s}, \quad E = 5\,\text{J}
@@ -191,18 +190,14 @@ def test_the_questions_own_quantity_is_not_a_conversion():
 @pytest.mark.parametrize(
     ("question", "gold", "answer", "accepted"),
     [
-        ("Find the mean energy at temperature $T$.", r"\frac32 k_B T", "3kT/2", 1),
-        ("A spring $k$ is at temperature $T$; use $k_B$.", r"\frac32 k_B T", "3kT/2", 0),
-        ("A ball of mass $m$ has speed $V_0$.", "m V_0", "m v_0", 1),
-        ("The radii are $R_1$ and $r_1$.", "q R_1", "q r_1", 0),
-        ("Light has the frequency $v$.", r"h\nu", "hv", 1),
-        (r"A source of frequency $\nu$ moves at $v$.", r"h\nu", "hv", 0),
+        ("Find the period.", r"T = 2\pi\sqrt{l/g}", r"\tau = 2\pi\sqrt{\frac{l}{g}}", 1),
+        ("Light has the frequency $v$.", r"h\nu", "hv", 0),
         ("How far does it drift?", r"y = 2\,\text{m}", r"x = 2\,\text{m}", 1),
         ("Find $y$.", r"y = 2\,\text{m}", r"x = 2\,\text{m}", 0),
         ("Find the heat.", "C_p T", "C_v T", 0),
     ],
 )
-def test_a_symbol_may_be_spelt_otherwise_unless_the_question_has_both(question, gold, answer, accepted):
+def test_only_a_name_that_the_question_does_not_give_may_differ(question, gold, answer, accepted):
     assert score(boxed(answer), gold, question) == accepted
 
 

@@ -37,6 +37,22 @@ def score(completion, answer="B", prompt=QUESTION, **info):
         "答えはBです。",
         "정답은 B입니다.",
         "الإجابة: B",
+        "b. Jupiter",
+        "Answer: b) Jupiter",
+        "I'd go with B, a planet of gas.",
+        "B is the correct answer.",
+        "The correct option is B.",
+        "The answer is B. Jupiter",
+        "The answer is B. Mars is much smaller.",
+        "The answer is B. Option A is smaller.",
+        "The answer is (B), since (A) is rocky.",
+        "The answer is Jupiter (B).",
+        "Answer: B\n\nA) Mars is rocky.\nC) Venus is too.",
+        "(A) is wrong, and (C) is too small. It is B.",
+        "(A) is rocky.\n(C) is too.\nTherefore, option B is correct.",
+        "【解析】A 是岩质行星。\n【答案】B <eoa>",
+        "【答案】: B选项",
+        "选项A错误，所以选项B正确。",
     ],
 )
 def test_a_choice_is_found(completion):
@@ -68,6 +84,19 @@ def test_a_choice_is_found(completion):
         "答案：B或A",
         "答案是B，也可能是A。",
         "不选B。",
+        "The answer is B. Mars",
+        "The answer is (B) Mars.",
+        "The answer is B (Mars).",
+        "Answer: B - Mars, the red planet",
+        "Answer: B\nMars",
+        "The answer is Mars (B).",
+        "\\boxed{B} Mars",
+        "\\boxed{\\text{B: Mars}}",
+        "<answer>B. Mars</answer>",
+        "b. Mars",
+        "Answer: B\nA",
+        "Answer: B/A",
+        "A is correct. B is correct.",
     ],
 )
 def test_hedges_and_mentions_choose_nothing(completion):
@@ -102,6 +131,31 @@ def test_an_index_needs_to_say_where_it_starts():
     assert multiple_choice(Sample(completion="B", answer=1), first_index=0).value == 1
     with pytest.raises(InvalidTask, match="first_index"):
         score("B", 1)
+
+
+@pytest.mark.parametrize("answer", [2, [2], 4])
+def test_a_number_that_may_be_an_index_is_not_taken_for_an_options_text(answer):
+    with pytest.raises(InvalidTask, match="first_index"):
+        score("A", answer, choices=["2", "3", "4", "5"])
+
+
+def test_a_number_that_can_be_no_index_is_an_options_text():
+    assert [score(letter, 42, choices=["40", "42"]) for letter in "AB"] == [0, 1]
+
+
+@pytest.mark.parametrize(
+    "completion", ["So the answer is (K).", r"\boxed{K}", "k", "K. 11", "I pick K.", "11"]
+)
+def test_options_past_j(completion):
+    prompt = "Which is eleven?\n" + "\n".join(
+        f"{letter}. {at}" for at, letter in enumerate("ABCDEFGHIJKL", 1)
+    )
+    assert [score(completion, answer, prompt) for answer in ("K", "(K)", "L")] == [1, 1, 0]
+
+
+def test_a_list_asks_for_all_of_its_letters_and_a_boolean_names_an_option():
+    assert [score(each, ["A", "C"]) for each in ("Answer: C, A", "Answer: A")] == [1, 0]
+    assert [score(letter, True, choices=["No", "Yes"]) for letter in "AB"] == [0, 1]
 
 
 def test_nemo_gyms_strict_mode_wants_only_a_boxed_letter():

@@ -2,15 +2,28 @@
 
 import re
 import textwrap
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from rewardline import Sample
+from rewardline_server.rewards.answers.marks import MAX_MARKS, Mark
 from rewardline_server.rewards.answers.prefill import prompt_ending
-from rewardline_server.rewards.answers.tags import answer_blocks
+from rewardline_server.rewards.answers.retractions import rejects
+from rewardline_server.rewards.answers.tags import find_tags
 
 _OPENING = re.compile(r"(?<!`)(?P<fence>`{3,}+|^[ \t]*~{3,}+(?=\w)) *+(?P<language>[\w+#-]*+)(?P<rest>.*)")
-_ATTRIBUTES = re.compile(r"""\s*(?:\{[\d.,\w =-]*\}|:?[\w/-]+\.\w+|(?:\w+=(?:"[^"]*"|\S+)\s*)+)?\s*""")
+_ATTRIBUTES = re.compile(r"""\s*(?:\{[.,\w =-]+\}|:?[\w/-]+\.\w+|(?:\w+=(?:"[^"]*"|\S+)\s*)+)?\s*""")
+_INTRODUCES_A_FAULT = re.compile(
+    r"""
+    (?:^|[.!]\s|\n)\W*
+    (?: (?:an?|the|here\ is\ an?)\ (?:wrong|incorrect|buggy)\ \w+(?:\ is|\ would\ be)?
+      | (?:this|the\ following)(?:\ \w+)?\ would\ be\ (?:wrong|incorrect)
+      | (?:do\ not|don't)\ (?:write|do|use)(?:\ this)? | a\ common\ mistake(?:\ is)? )
+    :\**$
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
 _LANGUAGES = frozenset(
     "python py python3 cpp c++ c java javascript js typescript ts go rust sql sqlite json yaml yml toml xml csv "
     "bash sh text".split()
@@ -27,20 +40,33 @@ class CodeBlock:
     """False if the text ends inside the fence."""
     inline: bool = False
     """Both fences are on one line."""
+    withdrawn: bool = False
+    """The text around it says that it is wrong."""
 
 
-def find_code(sample: Sample, languages: Collection[str] = ()) -> list[CodeBlock]:
+def find_code(sample: Sample, languages: Collection[str] = (), tags: Sequence[str] = ()) -> list[CodeBlock]:
     """The blocks that may be the answer, in order. The last is the answer, unless the reward knows better.
 
-    Without a fence there is one block: the `<answer>` block, or else the whole final text. There is none if
-    the completion gives no answer.
+    The first of `tags` that occurs holds the answer, whatever stands outside it. Without a fence there is one
+    block: the `<answer>` block, or else the whole final text. There is none if no answer is given.
     """
     text = sample.last_turn.final_text
-    if blocks := fenced_blocks(_opened_by(prompt_ending(sample), text) + text, languages):
-        return blocks if blocks[-1].code.strip() else []
-    tagged = answer_blocks(text) if "</answer>" in text else []
-    code = tagged[-1] if tagged and not _quotes_tags(text) else text
+    tagged = next((found for tag in tags if (found := _in_tags(text, tag)) is not None), None)
+    text = _opened_by(prompt_ending(sample), text) + text if tagged is None else tagged
+    if blocks := fenced_blocks(text, languages):
+        return [block for block in blocks if not block.withdrawn] if blocks[-1].code.strip() else []
+    code = text if (tagged := _in_tags(text, "answer")) is None else tagged
     return [CodeBlock(code)] if code.strip() else []
+
+
+def _in_tags(text: str, name: str) -> str | None:
+    """What the tags hold: empty if their blocks disagree, and `None` if there are none."""
+    marks = [mark for mark in find_tags(text, name)[-MAX_MARKS:] if not _is_quoted(text, mark)]
+    if not marks:
+        return None
+    ends = [*(mark.start for mark in marks[1:]), len(text)]
+    contents = {mark.text for mark, end in zip(marks, ends, strict=True) if not rejects(text[mark.end : end])}
+    return contents.pop() if len(contents) == 1 else ""
 
 
 def fenced_blocks(text: str, languages: Collection[str] = ()) -> list[CodeBlock]:
@@ -49,7 +75,7 @@ def fenced_blocks(text: str, languages: Collection[str] = ()) -> list[CodeBlock]
         return []
     blocks = [block for block in _read_blocks(text, languages) if block.code.strip() or not block.closed]
     blocks = [block for block in blocks if not block.inline or block.language] or blocks
-    if blocks[1:] and blocks[-1] == CodeBlock("", closed=False):
+    if blocks[1:] and not (blocks[-1].code.strip() or blocks[-1].language):
         blocks.pop()  # a closing fence that is written twice
     if not languages:
         return blocks
@@ -57,22 +83,35 @@ def fenced_blocks(text: str, languages: Collection[str] = ()) -> list[CodeBlock]
     return wanted or [block for block in blocks if not block.language] or blocks
 
 
-def _read_blocks(text: str, languages: Collection[str]) -> Iterator[CodeBlock]:
+def _read_blocks(text: str, languages: Collection[str]) -> list[CodeBlock]:
+    blocks: list[CodeBlock] = []
+    prose: list[list[str]] = [[]]  # the lines before each block, and after the last
     lines = iter(text.split("\n"))
     for line in lines:
         opening = _OPENING.search(line) if "```" in line or "~~~" in line else None
-        if not opening:
-            continue
-        fence, language, rest = opening["fence"].strip(), opening["language"].lower(), opening["rest"]
-        if _ATTRIBUTES.fullmatch(rest[:200]):
-            yield _read_to_fence(lines, fence, language, [])
-            continue
-        if language not in _LANGUAGES and language not in languages:
-            language, rest = "", opening["language"] + rest
-        if fence in rest:
-            yield CodeBlock(rest.partition(fence)[0].strip(), language, inline=True)
-        elif line[: opening.start()].strip() in ("", "<answer>"):  # within a sentence it is only mentioned
-            yield _read_to_fence(lines, fence, language, [rest.lstrip()])
+        if opening and (block := _read_block(opening, lines, languages)):
+            blocks.append(block)
+            prose.append([])
+        else:
+            prose[-1].append(line)
+    passages = ["\n".join(each).strip() for each in prose]
+    return [
+        replace(block, withdrawn=bool(_INTRODUCES_A_FAULT.search(before[-100:])) or rejects(after))
+        for block, (before, after) in zip(blocks, pairwise(passages), strict=True)
+    ]
+
+
+def _read_block(opening: re.Match[str], lines: Iterator[str], languages: Collection[str]) -> CodeBlock | None:
+    fence, language, rest = opening["fence"].strip(), opening["language"].lower(), opening["rest"]
+    if _ATTRIBUTES.fullmatch(rest[:200]):
+        return _read_to_fence(lines, fence, language, [])
+    if language not in _LANGUAGES and language not in languages:
+        language, rest = "", opening["language"] + rest
+    if fence in rest:
+        return CodeBlock(rest.partition(fence)[0].strip(), language, inline=True)
+    if opening.string[: opening.start()].strip() in ("", "<answer>"):
+        return _read_to_fence(lines, fence, language, [rest.lstrip()])
+    return None  # within a sentence, it is only mentioned
 
 
 def _read_to_fence(lines: Iterator[str], fence: str, language: str, code: list[str]) -> CodeBlock:
@@ -102,7 +141,9 @@ def _opened_by(prompt: str, text: str) -> str:
     return "```\n" if "```" not in rest and not (follows_sentence and rest.strip()) and not prompt else ""
 
 
-def _quotes_tags(text: str) -> bool:
-    """Whether the tags belong to a string in code or in JSON."""
-    line = text.partition("<answer>")[0].rpartition("\n")[2]
-    return line.count('"') % 2 == 1 or line.endswith("'")
+def _is_quoted(text: str, tag: Mark) -> bool:
+    """Whether the tag belongs to the code, or to a value in JSON or XML."""
+    before = text[max(0, tag.start - 2000) : tag.start] if tag.start else text.partition("</")[0]
+    line = before.rpartition("\n")[2]
+    is_in_a_document = before.startswith("<") and text[tag.end :].rstrip().endswith(">") and tag.start > 0
+    return line.count('"') % 2 == 1 or line.endswith("'") or before.count("```") % 2 == 1 or is_in_a_document

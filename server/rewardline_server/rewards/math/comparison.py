@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rewardline_server.rewards.math import symbolic
 from rewardline_server.rewards.math.notation import expression
@@ -35,7 +35,6 @@ from rewardline_server.rewards.math.regions import NotARegion, region_of
 from rewardline_server.rewards.math.relations import (
     forms_of_result,
     is_equation,
-    is_formula,
     results,
     same_relation,
 )
@@ -208,10 +207,7 @@ class _Comparison:
                 return self.same(gold.value, renamed)
             if same_relation(gold, given):  # y = 2x and x = y/2
                 return True
-            is_bare = not any(is_formula(form) or _is_quantity(form) for form in golds)
-            # A completion cannot know what the gold answer calls a quantity that the question does not name.
-            is_unnamed = _is_quantity(gold) and len(gold.name) == 1 and self.leniency.lacks(gold.name[0])
-            if not (is_unnamed or may_be_synonyms(gold.name, given.name, of_a_bare_number=is_bare)):
+            if not may_be_synonyms(gold.name, given.name, self.leniency.question):
                 return False
         return any(self.same(a, b) for a in golds for b in givens)
 
@@ -221,7 +217,9 @@ class _Comparison:
         if on_the_hour or (_is_clock(a) and _is_clock(b)):
             return self._in_order(a, b)
         try:
-            return self._in_order(_shares(gold), _shares(given))
+            return _Comparison(replace(self.leniency, arithmetic_left=True))._in_order(
+                _shares(gold), _shares(given)
+            )
         except Unreadable:
             return False
 

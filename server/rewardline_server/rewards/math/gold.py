@@ -1,4 +1,4 @@
-"""Read a gold answer, and refuse one that nothing could be checked against."""
+"""Reads a gold answer, and refuses one that nothing could be checked against."""
 
 import re
 from dataclasses import fields, is_dataclass
@@ -6,38 +6,76 @@ from functools import lru_cache
 from typing import Any
 
 from rewardline import InvalidTask
+from rewardline_server.rewards.answers import find_answer
 from rewardline_server.rewards.math.comparison import same_text
-from rewardline_server.rewards.math.extraction.final_answer import find_answer
+from rewardline_server.rewards.math.extraction.offer import read_offer
 from rewardline_server.rewards.math.notation.arithmetic import TooLarge, Undefined
 from rewardline_server.rewards.math.notation.expression import Expression, Point
+from rewardline_server.rewards.math.notation.units import NUMBER_WORDS
 from rewardline_server.rewards.math.notation.values import read
-from rewardline_server.rewards.parsing.answers import gold_answers
+from rewardline_server.rewards.parsing.answers import gold_answers, shorten
 
 MAX_SPELLINGS = 10
+WORDS_IN_A_SOLUTION = 8
+
 # What exports leave for a missing value, and a spreadsheet's errors, such as `#DIV/0!`.
-_MISSING = re.compile(r"nan|null|#N/A|#[A-Z/0]+[!?]", re.IGNORECASE)
+_MISSING = re.compile(r"(?i)nan|nat|null|nil|<na>|n/a|n\.a\.?|(?-i:NA)|tb[acd]|#N/A|#[A-Z/0]+[!?]|\\N")
 # Another reward's answer, stored as text: an object with a quoted key, or Python tests.
 _STRUCTURED = re.compile(
     r"""\A\[?\s*\{\s*["']\w+["']\s*:|^[ \t]*(?:assert |def (?:test|check)\w*\()""", re.MULTILINE
 )
+_AMOUNT = r"[$€£¥]? ?\d+(?:[,. ]\d{3})*(?:\.\d+)? ?[%€]?"
+_ACCOUNTING = re.compile(rf"[$€£¥]? ?\((?!\d+,\d{{3}}\)){_AMOUNT}\)|{_AMOUNT}(?:,\d+)? ?(?:[-−]|CR|DR)")
+_DECIMAL_COMMA = re.compile(r"(-?\d+|-?\d{1,3}(?:[.' \u00a0\u202f]\d{3})+),(\d+)( ?[^\d,]*|[eE][-+]?\d+)")
+_GROUPED = re.compile(r"-?\d{1,3}(?:(?:\.\d{3}){2,}|(?:['’]\d{3})+(?:\.\d+)?|(?:,\d\d)+,\d{3}(?:\.\d+)?)")
+_ASKS_FOR_SEVERAL = re.compile(r"(?i)\b(?:all|commas?|list|roots|solutions|values)\b")
+_PROSE_WORD = re.compile(r"(?<![\\\w])[a-zA-Z]{2,}|[\u3400-\u9fff]{2}")
+_TRUTH = {"true": "yes", "false": "no", "yes": "true", "no": "false"}
 
 
 def written_answers(answer: Any) -> list[str]:
-    """Every accepted answer. A list is ambiguous, unless its items are spellings of one value."""
-    if isinstance(answer, list) and 1 < len(answer) <= MAX_SPELLINGS:
-        spellings = gold_answers({"any_of": answer})
-        if all(same_text(spellings[0], other) for other in spellings[1:]):
+    """Every accepted answer. A list of numbers is a vector. One of texts must spell one value."""
+    if isinstance(answer, list) and (len(answer) > 1 or (answer and isinstance(answer[0], list))):
+        if vector := _vector(answer):
+            return [vector, f"({vector[1:-1]})"]
+        spellings = gold_answers({"any_of": answer}) if len(answer) <= MAX_SPELLINGS else []
+        if spellings and all(same_text(spellings[0], other) for other in spellings[1:]):
             return spellings
     return gold_answers(answer)
+
+
+def _vector(items: list[Any], depth: int = 0) -> str:
+    """`[1, 2]` or `[[1, 2], [3, 4]]` as text, or nothing if an item is no number."""
+    texts = []
+    for item in items:
+        if isinstance(item, list) and depth == 0:
+            texts.append(_vector(item, 1))
+        else:
+            texts.append(gold_answers(item)[0] if isinstance(item, int | float) else "")
+    return f"[{', '.join(texts)}]" if texts and all(texts) else ""
+
+
+def gold_readings(answer: str, question: str) -> list[str]:
+    """The answer, and what else its writer may have meant by it."""
+    gold = read_gold(answer)
+    if synonym := _TRUTH.get(gold.removeprefix(r"\text{").rstrip("}.").lower()):
+        return [gold, rf"\text{{{synonym}}}"]
+    if _GROUPED.fullmatch(gold):
+        return [gold, re.sub(r"\." if gold.count(".") > 1 else "[,'’]", "", gold)]
+    if re.fullmatch(r"\(\d{1,3},\d{3}\)", gold):
+        return [gold, f"-{gold[1:-1]}"]  # a pair, or an accountant's negative number
+    if number := _DECIMAL_COMMA.fullmatch(gold):
+        whole, decimals, unit = number.groups()
+        is_thousands = len(decimals) == 3 and re.fullmatch(r"-?[1-9]\d{0,2}", whole)
+        if not is_thousands and not _ASKS_FOR_SEVERAL.search(question):
+            return [gold, re.sub(r"[^-\d]", "", whole) + f".{decimals}{unit}"]
+    return [gold]
 
 
 @lru_cache(maxsize=4096)
 def read_gold(answer: str) -> str:
     """The answer itself, which may come at the end of a worked solution."""
-    if "####" in answer:
-        answer = answer.rpartition("####")[2].strip()
-    elif found := find_answer(answer, ("boxed", "answer_tag")):
-        answer = ", ".join(dict.fromkeys(found.values))
+    answer = _without_working(answer)
     if _STRUCTURED.search(answer):
         raise InvalidTask("the answer is an object or a program's tests, which are for another reward")
     braces = re.sub(r"\\[^a-zA-Z]", "", answer)
@@ -45,6 +83,10 @@ def read_gold(answer: str) -> str:
         raise InvalidTask("the answer cannot be read: it is empty, or its braces do not match")
     if _MISSING.fullmatch(answer):
         raise InvalidTask(f"the answer is {answer!r}, which marks a missing value")
+    if _ACCOUNTING.fullmatch(answer):
+        raise InvalidTask(
+            f"the answer {shorten(answer)!r} may be an accountant's negative number: write it as a plain one"
+        )
     try:
         _evaluate(read(answer)[0])
     except TooLarge:
@@ -52,6 +94,31 @@ def read_gold(answer: str) -> str:
     except Undefined:
         raise InvalidTask("the answer has no value, as with a division by zero") from None
     return answer
+
+
+def _without_working(answer: str) -> str:
+    if "####" in answer:
+        return answer.rpartition("####")[2].strip()
+    found = find_answer(answer)
+    if found.form and (offer := read_offer(found, ())):
+        return ", ".join(dict.fromkeys(offer.values)) or offer.words
+    if _is_worked_solution(answer):
+        raise InvalidTask(
+            "the answer is a worked solution with no marked answer: give the final answer alone"
+        )
+    return answer
+
+
+def _is_worked_solution(answer: str) -> bool:
+    """Several sentences, or a long one that speaks of numbers. No final answer would ever equal it."""
+    prose = re.sub(r"\\text\w*\{[^{}]*\}", "", answer)
+    words = _PROSE_WORD.findall(prose)
+    if len(words) < WORDS_IN_A_SOLUTION:
+        return False
+    has_numbers = re.search(r"\d", prose) or not NUMBER_WORDS.keys().isdisjoint(words)
+    return bool(
+        (has_numbers and re.match(r"[A-Z][a-z]* [a-z]", prose)) or re.search(r"[.!?]\s+[A-Z]|。.", prose)
+    )
 
 
 def _evaluate(value: object) -> None:

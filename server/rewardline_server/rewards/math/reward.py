@@ -1,5 +1,6 @@
-"""The `math` reward: `extraction` finds the final answer, `notation` reads it, `comparison` judges it."""
+"""The `math` reward: `extraction` finds the values that are offered, `notation` reads them, `comparison` judges."""
 
+import re
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Annotated, Literal, get_args
@@ -7,19 +8,25 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field
 
 from rewardline import Sample, Score, reward
+from rewardline_server.rewards.answers import FORMS, final_answer, no_answer
 from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.rewards.math import verl
+from rewardline_server.rewards.math.asked_unit import is_in_another_unit
 from rewardline_server.rewards.math.comparison import same_text
-from rewardline_server.rewards.math.echoes import PLAIN, is_echo
-from rewardline_server.rewards.math.extraction.final_answer import Form, find_answer
-from rewardline_server.rewards.math.gold import read_gold, written_answers
+from rewardline_server.rewards.math.echoes import is_echo
+from rewardline_server.rewards.math.extraction.offer import Form, read_offer
+from rewardline_server.rewards.math.gold import gold_readings, read_gold, written_answers
 from rewardline_server.rewards.math.notation.shapes import Choice, Listing, Named, Scalar, Text
 from rewardline_server.rewards.math.notation.values import read
-from rewardline_server.rewards.math.options import read_options
 from rewardline_server.rewards.math.scalars import Leniency
 from rewardline_server.rewards.parsing.answers import question_text, shorten
+from rewardline_server.rewards.parsing.options import read_options
 
 VERSION = 1
+
+_PLAIN = re.compile(r"-?\d{1,50}(?:\.\d{1,50})?", re.ASCII)
+_EMPTY = "the final answer is empty, unfinished or withdrawn"
+_NOT_DONE = "the calculation is written out, but not done"
 
 
 @reward(deterministic=True)
@@ -50,37 +57,48 @@ class Math(BuiltIn):
             return verl.gsm8k(sample.text, numbers)
         if self.mode == "verl_dapo":
             return verl.dapo(sample.text, answers)
-        golds = [answer if PLAIN.fullmatch(answer) else read_gold(answer) for answer in answers]
         question = question_text(sample)
-        found = find_answer(
-            sample.last_turn.final_text, self.forms, question, truncated=sample.finish_reason == "length"
-        )
-        if found is None:
-            return Score(0.0, "no final answer")
-        values = list(dict.fromkeys(found.values))
-        extracted = ", ".join(values) or found.words
-        details = {"extracted": shorten(extracted), "form": found.form}
-        leniency = Leniency(self.rounding, self.tolerance, question)
-        if matched := [gold for gold in golds if _matches(gold, values, found.words, leniency)]:
-            if all(is_echo(values or [found.words], gold, question) for gold in matched):
-                return Score(0.0, "the calculation is written out, but not done", details)
-            return Score(1.0, "equal", details)
-        if not extracted:
-            return Score(0.0, "the final answer is empty or unfinished", details)
-        return Score(0.0, "several different answers" if len(values) > 1 else "different", details)
+        golds = [
+            gold
+            for answer in answers
+            for gold in ([answer] if _PLAIN.fullmatch(answer) else gold_readings(answer, question))
+        ]
+        answer = final_answer(sample, [form for form in FORMS if form in self.forms], question)
+        offer = read_offer(answer, self.forms, question)
+        if offer is None:
+            return no_answer(sample, "no final answer")
+        values = list(dict.fromkeys(offer.values))
+        extracted = ", ".join(values) or offer.words
+        reason = self._verdict(golds, values, offer.words, question) if extracted else _EMPTY
+        return Score(float(reason == "equal"), reason, {"extracted": shorten(extracted), "form": offer.form})
+
+    def _verdict(self, golds: list[str], values: list[str], words: str, question: str) -> str:
+        is_exact = not (self.rounding or self.tolerance)
+        if is_exact and len(values) == 1 and all(map(_PLAIN.fullmatch, (*values, *golds))):
+            return "equal" if Decimal(values[0]) in map(Decimal, golds) else "different"
+        leniency = Leniency(self.rounding, self.tolerance, question=question)
+        for gold in golds:
+            if not _matches(gold, values, words, leniency):
+                continue
+            if is_echo(values or [words], gold, question):
+                return _NOT_DONE
+            if values and all(is_in_another_unit(value, gold, question) for value in values):
+                return "not the unit that the question asks for"
+            return "equal"
+        if len(values) > 1:
+            return "several different answers"
+        unworked = replace(leniency, arithmetic_left=True)
+        may_be_arithmetic = values and re.search(r"\d\D+\d", values[0]) and _PLAIN.fullmatch(golds[0])
+        return _NOT_DONE if may_be_arithmetic and same_text(golds[0], values[0], unworked) else "different"
 
 
 def _matches(gold: str, values: list[str], words: str, leniency: Leniency) -> bool:
-    if len(values) == 1:
-        given = values[0]
-        if PLAIN.fullmatch(gold) and PLAIN.fullmatch(given) and not (leniency.rounding or leniency.tolerance):
-            return Decimal(gold) == Decimal(given)
-        if same_text(gold, given, leniency) or _is_option(gold, given, leniency):
-            return True
+    if len(values) == 1 and (same_text(gold, values[0], leniency) or _is_option(gold, values[0], leniency)):
+        return True
     if len(values) > 1:
         is_one_of_them = any(same_text(gold, each, leniency) for each in values)
-        rounded = replace(leniency, rounding=True)
-        if is_one_of_them and all(same_text(gold, each, rounded) for each in values):
+        loose = replace(leniency, rounding=True, arithmetic_left=True)
+        if is_one_of_them and all(same_text(gold, each, loose) for each in values):
             return True  # one value said in several ways, as in "1/3, or 0.33"
         if is_one_of_them and not isinstance(read(gold)[0], Named):
             return False
@@ -106,7 +124,7 @@ def _is_option(gold: str, given: str, leniency: Leniency) -> bool:
 
 def _option_letter(answer: str) -> str:
     """The capital letter, if `answer` is no more than `B`, `(b)` or `option B`."""
-    if len(answer) >= 20 or PLAIN.fullmatch(answer):
+    if len(answer) >= 20 or _PLAIN.fullmatch(answer):
         return ""
     match read(answer)[0]:
         case Choice(letter, None):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from fractions import Fraction
 
+from rewardline_server.rewards.math.calculations import is_left_to_do
 from rewardline_server.rewards.math.notation import arithmetic
 from rewardline_server.rewards.math.notation.arithmetic import Number, Undefined, mp
 from rewardline_server.rewards.math.notation.expression import POINTS, Expression, Point
@@ -14,25 +15,19 @@ from rewardline_server.rewards.math.quantities import UNCHANGED, Conversion, con
 
 ENOUGH_POINTS = 3
 FLOAT_DIGITS = 15
-# Constants whose subscript is optional, and letters that look alike in print.
-_VARIANTS = ({"k", "k_B"}, {"m", "m_e"}, {"v", r"\nu"}, {"p", r"\rho"}, {"w", r"\omega"})
-_NOT_SYMBOLS = re.compile(r"\\(?:text|mathrm)|[{}]|(?<![\\a-zA-Z])[a-zA-Z]{3,}")
 _DECIMAL = re.compile(r"(?P<digits>-?\d*\.\d+)(?:(?:[eE]|\*10\^\{?)(?P<exponent>[-+]?\d{1,3})\}?)?")
 
 
 @dataclass(frozen=True)
 class Leniency:
-    """How a given value may differ from the gold one. By default it may not."""
+    """How a given value may differ from the gold one."""
 
     rounding: bool = False
     tolerance: float = 0.0
+    arithmetic_left: bool = False
+    """Accept `17 + 25` for 42."""
     question: str = ""
-    """It shows whether `V_0` and `v_0` are two things."""
-
-    def lacks(self, symbol: str) -> bool:
-        """Whether there is a question, and it does not use this symbol."""
-        symbols = _NOT_SYMBOLS.sub("", self.question)
-        return bool(self.question) and not re.search(rf"(?<![\\_]){re.escape(symbol)}(?![a-z_])", symbols)
+    """It shows whether a name in the gold answer is one that the completion could know."""
 
     def accepts(self, gold: Number, given: Number) -> bool:
         if arithmetic.equal(gold, given):
@@ -43,10 +38,12 @@ class Leniency:
         return bool(error <= size * mp.mpf(repr(self.tolerance)) * (1 + arithmetic.NOISE))
 
 
-EXACT, ROUNDED = Leniency(), Leniency(rounding=True)
+EXACT, ROUNDED = Leniency(arithmetic_left=True), Leniency(rounding=True, arithmetic_left=True)
 
 
 def same_scalar(gold: Scalar, given: Scalar, leniency: Leniency) -> bool:
+    if not leniency.arithmetic_left and is_left_to_do(gold.expression, given.expression):
+        return gold.tokens == given.tokens and gold.unit == given.unit
     return any(
         _same(gold.expression, given.expression, conversion, leniency)
         for conversion in conversions(given.unit, gold.unit)
@@ -99,23 +96,13 @@ def _same_formula(
     gold: Expression, given: Expression, conversion: Conversion, leniency: Leniency, log_base: Number
 ) -> bool:
     agreed = 0
-    point = Point(log_base=log_base, alias=_alias(gold, given, leniency))
+    point = Point(log_base=log_base)
     for gold_value, given_value in _values_at_points([gold, given], point):
         if not leniency.accepts(gold_value, conversion.forward(given_value)):
             return False
         agreed += 1
     # ln|x| and ln x agree wherever both are defined, and are still different answers.
     return agreed >= ENOUGH_POINTS and (agreed == POINTS or ("|" in gold.tokens) == ("|" in given.tokens))
-
-
-def _alias(gold: Expression, given: Expression, leniency: Leniency) -> tuple[str, str] | None:
-    """The one variable that two formulas spell differently: `k_B` and `k`, or `V_0` and `v_0`."""
-    only_gold, only_given = gold.variables - given.variables, given.variables - gold.variables
-    if not len(only_gold) == len(only_given) == 1:
-        return None
-    (a,), (b,) = only_gold, only_given
-    is_variant = {a, b} in _VARIANTS or ("_" in a and a == b[0].swapcase() + b[1:])
-    return (a, b) if is_variant and (leniency.lacks(a) or leniency.lacks(b)) else None
 
 
 def _values_at_points(expressions: Sequence[Expression], point: Point) -> Iterator[list[Number]]:

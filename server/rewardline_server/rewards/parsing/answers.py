@@ -17,9 +17,17 @@ from rewardline.sample import prompt_turns
 SHOWN = 200
 _INVISIBLE_CATEGORIES = ("Cc", "Cf", "Mn", "Me", "Zs", "Zl", "Zp")
 _BLANK_GLYPHS = "\u115f\u1160\u3164\uffa0\u2800"  # Hangul's fillers, and Braille without dots
-_ACCEPTED_KEYS = {"any_of", "target"}  # the second is Search-R1's
+_RETRIEVAL_KEYS = {"target", "golden_answers"}  # Search-R1's and FlashRAG's
+_ACCEPTED_KEYS = {"any_of", *_RETRIEVAL_KEYS}
 _ENCODED_ANSWER = re.compile(r'\s*[\[{]\s*"')
 _OPENING_FENCE = re.compile(r"(?<!`)(`{3,}+) *+([\w+#-]*+)[^`]*+$")
+
+
+def gold_phrases(answer: Any) -> list[str]:
+    """Every accepted answer, with the usual words for a boolean."""
+    if isinstance(answer, bool):
+        return ["True", "true", "Yes", "yes"] if answer else ["False", "false", "No", "no"]
+    return gold_answers(answer)
 
 
 def gold_answers(answer: Any) -> list[str]:
@@ -32,10 +40,16 @@ def gold_answers(answer: Any) -> list[str]:
     key = min(answer.keys() & _ACCEPTED_KEYS)
     if others := answer.keys() - {key}:
         raise InvalidTask(f"the answer has a key that is not understood: {shorten(min(others))!r}")
-    accepted = [answer[key]] if key == "target" and isinstance(answer[key], str) else answer[key]
+    accepted = [answer[key]] if key != "any_of" and isinstance(answer[key], str) else answer[key]
     if not (isinstance(accepted, list) and accepted):
         raise InvalidTask(f"`{key}` must be a list of one or more answers")
     return [_as_text(each) for each in accepted]
+
+
+def is_retrieval_answer(answer: Any) -> bool:
+    """Whether the answer is in Search-R1's or FlashRAG's layout, whose scorers normalise as SQuAD's does."""
+    answer = _decoded(answer)
+    return isinstance(answer, dict) and bool(answer.keys() & _RETRIEVAL_KEYS)
 
 
 def _decoded(answer: Any) -> Any:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 
 _ARTICLES = ("a", "an", "the")
+_ASCII_SYMBOL = re.compile(r"(?<!\d)[$+<=>^`|~]|[$+<=>^`|~](?!\d)")
 _MARK = re.compile(
     r"""
       (?P<kept> (?<=\d) (?: [./:] | ,(?!\d{3}(?!\d)) ) (?=\d)   # 3.5, 1/2, 3:5 and 3,5 are not 35 or 12
@@ -15,7 +16,10 @@ _MARK = re.compile(
 )
 
 
-def without_punctuation(text: str) -> str:
+def without_punctuation(text: str, ascii_symbols: bool = False) -> str:
+    """With `ascii_symbols`, `$`, `+` and the like go too, as they do in SQuAD's scorer."""
+    if ascii_symbols:
+        text = _ASCII_SYMBOL.sub("", text)
     return _MARK.sub(_replacement, text)
 
 

@@ -1,1 +1,1 @@
-"""Finds the final answer in a completion, without seeing the gold answer."""
+"""Reads which values a final answer offers, without seeing the gold answer."""

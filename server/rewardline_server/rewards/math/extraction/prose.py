@@ -1,8 +1,9 @@
-"""Which of the maths in a sentence is offered as the answer, and what is offered beside it."""
+"""Finds which of the maths in a sentence is offered as the answer, and what is offered beside it."""
 
 import re
 from collections.abc import Sequence
 
+from rewardline_server.rewards.answers.stance import stance
 from rewardline_server.rewards.math.extraction.spans import NUMBER, Span, find_spans
 from rewardline_server.rewards.math.notation.units import SCALES, UNITS, leading_unit
 
@@ -25,9 +26,7 @@ _ASIDE = re.compile(
     r"(?:\b(?:in|on|at|for|after|before|over|than|per|with|from|all|of) "
     r"(?:the |a |these |those )?(?:first |last |full )?|#)$"
 )
-_DENIAL = re.compile(
-    r"(?:\bnot|n't|\bnever|\b(?:more|less|greater|fewer) than|\bbetween|\bneither|\bnor)(?: be| equal to)?[\s*]*$"
-)
+_BOUND = re.compile(r"\b(?:(?:more|less|greater|fewer) than|between)(?: or equal to)?[\s*]*$")
 _SUBORDINATE = re.compile(r"\b(?:because|since|if|when|where|given|after|so that)\b")
 # The `west` of "west or X", and of "X or west".
 _WORDS_BEFORE = re.compile(r"(?<![\w\\{])((?:no |infinitely )?[a-zA-Z]+),? or [\s$*\\(\[]*$")
@@ -45,19 +44,19 @@ _NEXT_WORD = re.compile(r" ?(%|(?:square |cubic )?[a-zA-Z]+(?:\.[mM]\b)?)")
 _OR_MORE = re.compile(r" or (?:more|less|fewer|greater|higher|lower)\b")
 
 
-def offered(text: str, spans: Sequence[Span], at: int) -> list[str]:
+def offered(text: str, spans: Sequence[Span], at: int, question: str = "") -> list[str]:
     """The span at `at` and those listed beside it, as in `4, 5 or 6`, each with its unit. None if denied."""
     first = last = at
     while first > 0 and _are_joined(text, spans[first - 1], spans[first]):
         first -= 1
     while last + 1 < len(spans) and _are_joined(text, spans[last], spans[last + 1]):
         last += 1
-    if _DENIAL.search(text, max(0, spans[first].start - 30), spans[first].start):
+    before, after = text[max(0, spans[first].start - 120) : spans[first].start], text[spans[last].end :]
+    if _BOUND.search(before[-30:]) or stance(before, after, question) != "asserted":
         return []
     values = [span.text + _unit_after(text, span) for span in spans[first : last + 1]]
-    before, after = text[max(0, spans[first].start - 60) : spans[first].start], text[spans[last].end :]
     value = spans[at].text
-    return values + (rivals_in_words(before, value, after) or _listed_words(before, value, after))
+    return values + (rivals_in_words(before, value, after) or _listed_words(before[-60:], value, after))
 
 
 def rivals_before(before: str, after: str) -> list[str]:

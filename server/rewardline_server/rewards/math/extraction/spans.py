@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from rewardline_server.rewards.answers.sentences import DELIMITED_MATHS
 from rewardline_server.rewards.math.notation.tokens import FUNCTIONS
 from rewardline_server.rewards.math.notation.units import UNITS
 
@@ -11,14 +12,9 @@ NUMBER = (
     r"|(?<![\w.])\.\d++)"  # or .5
     r"(?:[eE][-+]?\d++\b)?"
 )
-_DELIMITED = (
-    r"\$\$[^$]{1,1000}\$\$|\\\[.{1,1000}?\\\]|\\\(.{1,1000}?\\\)"
-    # A dollar sign before a number is money, unless what follows reads as maths up to a closing one.
-    r"|(?<!\\)\$(?!\d[\d,.]*[,.;]?[ ][a-zA-Z]{2})(?:[^$\n\\]|\\.){1,500}+\$(?!\d)"
-)
 _PIECE = re.compile(
     rf"""
-      (?P<delimited> {_DELIMITED} )
+      (?P<delimited> {DELIMITED_MATHS} )
     | (?P<number> {NUMBER} )
     | (?P<command> \\(?:text\w*|mbox|mathrm)\ ?\{{[^{{}}]{{0,100}}\}} | \\[a-zA-Z]++ | \\[%{{}}$,;\ ] | [π∞√∛½¼¾⅐-⅞] )
     | (?P<word> [a-zA-Z]++ (?:['’][a-z]++)? )
@@ -29,10 +25,6 @@ _PIECE = re.compile(
     | (?P<open> [(\[{{] ) | (?P<close> [)\]}}] ) | (?P<comma> , ) | (?P<other> \S )
     """,
     re.DOTALL | re.VERBOSE,
-)
-# The branches before `end` pass over the dots that end nothing: those in maths, in `p.m.` and in `B. 42`.
-_SENTENCE_END = re.compile(
-    rf"{_DELIMITED}|\b[apAP]\.[mM]\b|^\(?[A-J]\. (?=\S)|(?P<end>[.!?。](?=\s|$|\*\*)|\n)", re.DOTALL
 )
 _PREFIXES = "-−+±$€£¥|"
 _DANGLING = ("-", "/", "*", "_", ",", "$", "<", ">", "\\ ")
@@ -45,10 +37,6 @@ class Span:
     start: int
     end: int
     text: str
-
-
-def first_sentence(text: str) -> str:
-    return text[: next((end.start() for end in _SENTENCE_END.finditer(text) if end["end"]), len(text))]
 
 
 def find_spans(text: str) -> list[Span]:

@@ -43,12 +43,8 @@ class Point:
     discrete: bool = False
     """Give integers to the letters that usually stand for them."""
     log_base: Number = _CONSTANTS["e"]
-    alias: tuple[str, str] | None = None
-    """Two names for one variable."""
 
     def __getitem__(self, name: str) -> Fraction:
-        if self.alias and name == self.alias[0]:
-            name = self.alias[1]
         return _coordinate(name, self.number, self.discrete and name in "nmkNdpq")
 
 

@@ -9,7 +9,10 @@ from rewardline_server.rewards.math.notation.tokens import (
     is_number,
     is_word,
     split,
+    tokenize,
 )
+
+MAX_QUESTION = 4000
 
 # Over a name's shape, in which `l` is a letter, `w` a word and `n` a number.
 _NAME = re.compile(
@@ -21,8 +24,6 @@ _NAME = re.compile(
     """,
     re.VERBOSE,
 )
-_FAMILIES = ("xyz", "abc", "fgh", "mn", "pq")
-"""Letters that a problem uses side by side, for different things."""
 
 
 def is_name(tokens: Tokens) -> bool:
@@ -42,20 +43,17 @@ def is_name(tokens: Tokens) -> bool:
     return bool(_NAME.fullmatch(_shape(tokens)))
 
 
-def may_be_synonyms(a: Tokens, b: Tokens, of_a_bare_number: bool) -> bool:
-    """`y` and `f(x)` may name one thing. `a_1` and `a_2`, `max` and `min`, or `x` and `dx/dt` do not.
+def may_be_synonyms(a: Tokens, b: Tokens, question: str) -> bool:
+    """`y` and `f(x)` may name one thing. `x` and `y`, `a_1` and `a_2`, or `x` and `dx/dt` do not.
 
-    Anything may be 3, so there the names must tell more. For a formula or a quantity, `T` may be `τ`.
+    If the question uses neither symbol, each writer had to choose one, so `T` may be `τ`.
     """
     if (_is_derived(a) or _is_derived(b)) and _letters(a) & _letters(b):
         return False
     if len(a) != len(b) or a[1:2] != b[1:2]:
         return True
-    if of_a_bare_number or _kind(a[0]) == "w":
-        return False
-    if a[0] == b[0]:
-        return _shape(a) != _shape(b)
-    return not any(a[0] in family and b[0] in family for family in _FAMILIES)
+    are_symbols = is_letter(a[0]) and is_letter(b[0])
+    return are_symbols and bool(question) and {a[0], b[0]}.isdisjoint(tokenize(question[-MAX_QUESTION:]))
 
 
 def _shape(tokens: Tokens) -> str:

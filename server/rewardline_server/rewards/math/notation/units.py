@@ -47,6 +47,19 @@ UNITS = {
     )
     for spelling in spellings.split()
 }
+_CHINESE_UNITS = {
+    **{
+        "毫米": "mm",
+        "厘米": "cm",
+        "分米": "dm",
+        "千米": "km",
+        "公里": "km",
+        "米": "m",
+        "毫升": "ml",
+        "升": "L",
+    },
+    **{"千克": "kg", "公斤": "kg", "克": "g", "秒": "s", "分钟": "minutes", "小时": "hours", "天": "days"},
+}
 SCALES = {
     "dozen": 12,
     "hundred": 100,
@@ -87,6 +100,7 @@ _BARE_UNIT = re.compile(
 _SPELLING = "|".join(spelling for spelling in UNITS if spelling != "in")
 _IN_PROSE = rf"(?:(?:square |cubic )?(?i:{_SPELLING})|{_SYMBOL})(?![a-zA-Z])(?:\^-?\d|[⁻¹²³]+)?"
 _UNIT_IN_PROSE = re.compile(rf" ?{_IN_PROSE}(?:(?:[ /·]| per ){_IN_PROSE}){{0,3}}")
+_CHINESE_UNIT = re.compile(rf"(?<=[\d{{ 少几])(?:{'|'.join(_CHINESE_UNITS)})")
 _NO_VARIABLES = re.compile(r"eV|Hz|Pa|mol|min|sec|atm|erg|dyn|cal|[kM][JW]|n[ms]|Omega|Ω|(?:mu ?|[μµ])[mFCs]")
 
 
@@ -121,6 +135,11 @@ def _standard_name(word: str) -> str:
     return UNITS.get(word if is_symbol else word.lower(), word)
 
 
+def in_latin_letters(text: str) -> str:
+    """Writes `5米` as `5 m`, and `多少米` ("how many metres") likewise."""
+    return text if text.isascii() else _CHINESE_UNIT.sub(lambda unit: f" {_CHINESE_UNITS[unit[0]]} ", text)
+
+
 def mark_bare_unit(text: str, doubtful: bool = False) -> str:
     """Puts a unit that ends `text` in `\\text{}`, as in `280 MeV`.
 
@@ -134,5 +153,5 @@ def mark_bare_unit(text: str, doubtful: bool = False) -> str:
 
 def leading_unit(prose: str) -> str:
     """The unit with which the text after a number starts, such as `km/h` or `miles per hour`."""
-    found = _UNIT_IN_PROSE.match(prose)
+    found = _UNIT_IN_PROSE.match(in_latin_letters(prose))
     return found[0].strip() if found else ""

@@ -3,10 +3,11 @@
 import itertools
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 
 from rewardline_server.rewards.math.notation import expression
-from rewardline_server.rewards.math.notation.expression import Unreadable
+from rewardline_server.rewards.math.notation.expression import Expression, Unreadable
 from rewardline_server.rewards.math.notation.names import is_name
 from rewardline_server.rewards.math.notation.remarks import find_remark
 from rewardline_server.rewards.math.notation.shapes import (
@@ -38,12 +39,22 @@ from rewardline_server.rewards.math.notation.tokens import (
     tokenize_as_formula,
     words_of,
 )
-from rewardline_server.rewards.math.notation.units import NUMBER_WORDS, SCALES, mark_bare_unit, read_unit
+from rewardline_server.rewards.math.notation.units import (
+    NUMBER_WORDS,
+    SCALES,
+    Unit,
+    in_latin_letters,
+    mark_bare_unit,
+    read_unit,
+)
 
 MAX_LENGTH = 2000
 
 _THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,]\d|\d)")
 _DECIMAL_COMMA = re.compile(r"\$?-?0,\d+\$?")
+_BRACKETED_UNIT = re.compile(
+    r"(?<=\d) +[(\[](?:in )?([a-zA-Z]{2,}(?:[ /][a-zA-Z]+)*|[%mgs](?:/[a-z]+)?)[)\]]$"
+)
 _SIGN_OF_MATHS = re.compile(r"[\d=+/^_]|\\(?!text|math|mbox)[a-zA-Z]")
 # These three match tokens that are joined by spaces.
 _QUANTIFIER = re.compile(
@@ -82,6 +93,7 @@ def read(text: str) -> tuple[Value, ...]:
     """Each way to read `text`, the likeliest first: `1,234` may be two numbers, and the m of `2 m` a variable."""
     if len(text) > MAX_LENGTH:
         return (Text(tuple(text.split())),)
+    text = _BRACKETED_UNIT.sub(r" \\text{\1}", in_latin_letters(text))
     ungrouped = _THOUSANDS.sub(lambda number: number[0].replace(",", ""), text)
     spellings = [ungrouped, text]
     if _DECIMAL_COMMA.fullmatch(text):
@@ -92,6 +104,15 @@ def read(text: str) -> tuple[Value, ...]:
     if "/" in streams[-1]:
         streams.append(_with_tight_division(streams[-1]))
     return tuple(value for tokens in dict.fromkeys(streams) for value in _readings(tokens))
+
+
+def unit_of(text: str) -> Unit:
+    """The unit of an answer that is one quantity. Letters that could be variables count too."""
+    value = read(mark_bare_unit(text, doubtful=True))[0]
+    value = value.value if isinstance(value, Named) else value
+    if isinstance(value, Relation):
+        value = value.sides[-1]
+    return value.unit if isinstance(value, Scalar) else ()
 
 
 def _with_tight_division(tokens: Tokens) -> Tokens:
@@ -279,11 +300,20 @@ def _quantity(tokens: Tokens) -> Scalar:
         return Scalar(expression.parse((base[1],)), ((f"base {base[2]}", 1),))
     end = next((at for at, token in at_top_level(tokens) if is_word(token) or token in "%°"), len(tokens))
     body, rest = tokens[:end], words_of(tokens[end:]).replace("%", "percent").replace("°", "degree").split()
+    scale = 1
     while rest and rest[0].lower() in SCALES:
-        body = ("(", *body, ")", "*", str(SCALES[rest.pop(0).lower()]))
+        scale *= SCALES[rest.pop(0).lower()]
     if not rest:
-        return Scalar(expression.parse(body))
+        return Scalar(_scaled(body, scale))
     is_angle = bool(body) and body[0][1:] in expression.TRIGONOMETRIC  # the ° of sin 30° is its argument's
     if is_angle or (unit := read_unit(rest)) is None:
         return Scalar(expression.parse(tokens))
-    return Scalar(expression.parse(body), unit)
+    return Scalar(_scaled(body, scale), unit)
+
+
+def _scaled(body: Tokens, scale: int) -> Expression:
+    """In the tokens the scale stays a word, since `5 million` is one number and no product."""
+    if scale == 1:
+        return expression.parse(body)
+    product = expression.parse(("(", *body, ")", "*", str(scale)))
+    return replace(product, tokens=(*body, f"{WORD}{scale}-fold"))

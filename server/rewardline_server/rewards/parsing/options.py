@@ -6,8 +6,8 @@ from functools import lru_cache
 _MARKER = re.compile(
     r"""
     (?: \\(?:text|math)\w* \s?\{\s? )?          # it may be in \textbf{}
-    (?: \( ([A-Ja-j]) \)                        # (B)
-      | (?<![\w(]) ([A-J]) [).:] (?=\s) )       # B) or B. or B:
+    (?: [(（] ([A-Za-z]) [)）]                      # (B)
+      | (?<![a-zA-Z\d(]) ([A-Z]) (?:[).:](?=\s)|[．、：]|\.(?=[\u3400-\u9fff])) )     # B) or B. or B:
     (?: \\?\s?\} )?
     """,
     re.VERBOSE,

@@ -1,0 +1,115 @@
+"""Finds `#### 72`, `Answer: 72` and "the answer is 72", in any of some thirty languages."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from rewardline_server.rewards.answers.marks import MAX_MARKS, WINDOW, Form, Mark, is_only_mentioned
+from rewardline_server.rewards.answers.sentences import first_sentence
+
+_ANSWER_WORDS = [
+    *"answer antwort antwoord réponse respuesta resposta risposta răspuns svar vastaus odpowiedź odpověď".split(),
+    *"válasz cevap jawaban jawapan jibu ìdáhùn απάντηση ответ відповідь الإجابة الجواب پاسخ תשובה उत्तर উত্তর".split(),
+    *"คำตอบ 答案 答え 正解 解答 回答 答 정답 답변 답".split(),
+    "đáp án",
+]
+_CHOICES = ["option", "choice"]
+_SO_CHOOSE = ["故选", "应选", "所以选", "因此选"]
+_WORDS = _ANSWER_WORDS + _CHOICES + _SO_CHOOSE
+_ASCII_WORDS = [word for word in _WORDS if word.isascii()]
+
+_ANSWER = rf"""
+    (?: (?<![a-z]) (?:{"|".join(map(re.escape, _ANSWER_WORDS))}) (?:et|ul)?
+      | (?:(?<=correct\ )|(?<=right\ )|(?<=best\ )|(?<=final\ )) (?<!incorrect\ ) (?:{"|".join(_CHOICES)}) )
+    (?: \ (?: correcte | correcta | correta | corretta | finale? | yang\ benar | akhir | đúng | الصحيحة
+            | to\ (?:this|the|your)\ \w{{1,20}} ) )?
+    [*\ ]{{0,3}}
+"""
+_IS = r"""
+      (?<=[* ]) (?: is | (?:would|should|must|will)\ be | ist | lautet | est | es | é | è | är | er | adalah | ni | là
+                  | هي | هو | है | হল | — ) (?!\w)
+    | คือ | (?:应该|应当|应|就)? [是为為选] | は | 은 | 는
+"""
+_LABEL = re.compile(
+    rf"""
+      {_ANSWER} (?: (?P<line> ["']?[:：] | [】\]] | (?:(?<=final\ answer)|(?<=final\ answer\*\*))(?=\n) ) | {_IS} )
+    | (?:{"|".join(_SO_CHOOSE)}) 择? (?=[\s:：*(（\[$]{{0,6}}[a-zａ-ｚ](?![a-z]))
+    """,
+    re.VERBOSE,
+)
+_ABOUT_THE_ANSWER = re.compile(
+    r"""
+    \b (?: (?:check|verify|confirm|test|explain|justify|find|get) (?:ing)? \ (?:the|my|our|this)
+         | wrong | incorrect | tempting | naive | previous | earlier ) \ $
+    """,
+    re.VERBOSE,
+)
+_VERDICT = re.compile(
+    r"(?i)(?:indeed |not )?(correct|right|valid|wrong|incorrect|reasonable|consistent|verified|confirmed)"
+    r"(?:$|,| (?:because|since|as|with|and)\b)|不?(正确|对|错误?)的?(?:$|，)"
+)
+_WORKING = re.compile(r"(?:First|Let|To|We|Step|Since|Given)\b|1\. [A-Za-z].*\n+2\. ")
+_HEADS_A_SOLUTION = re.compile("解答|回答|답변")
+
+
+def last_label(text: str, forms: Collection[Form], question: str = "") -> Mark | None:
+    """The last labelled statement, up to the end of its sentence."""
+    label = _last_statement(text, forms, question)
+    at = text.rfind("####") if "hashes" in forms else -1
+    if at < 0 or (label and label.start > at) or _is_heading(text[at + 4 : at + WINDOW]):
+        return label
+    hashes = _statement("hashes", text, at + 4)
+    return label if hashes.text and is_only_mentioned(hashes, text) else hashes
+
+
+def _last_statement(text: str, forms: Collection[Form], question: str) -> Mark | None:
+    lowered = text.replace("İ", "i").lower()  # only that letter's lower case would move the offsets
+    verdict = None
+    for label in _labels_from_the_end(lowered):
+        form: Form = "answer_line" if label["line"] is not None else "answer_is"
+        mark = _statement(form, text, label.end())
+        if form not in forms or _is_passed_over(mark, label, text):
+            continue
+        if not (word := _VERDICT.match(mark.text)):
+            return mark
+        # "The answer is valid" judges an earlier answer, unless the question offers that word.
+        if not verdict and (word[1] or word[2]).lower() in question.lower():
+            verdict = mark
+    return verdict
+
+
+def _labels_from_the_end(lowered: str) -> Iterator[re.Match[str]]:
+    """Looking for each word with `rfind` is far quicker than one pattern over a long text."""
+    labels: list[re.Match[str]] = []
+    for word in _ASCII_WORDS if lowered.isascii() else _WORDS:
+        at, enough = len(lowered), len(labels) + MAX_MARKS
+        while len(labels) < enough and (at := lowered.rfind(word, 0, at)) >= 0:
+            if label := _LABEL.match(lowered, at):
+                labels.append(label)
+    return iter(sorted(labels, key=re.Match.end, reverse=True))
+
+
+def _statement(form: Form, text: str, at: int) -> Mark:
+    window = text[at : at + WINDOW]
+    rest = window.lstrip(" \t\r\n*:：")
+    start, sentence = at + len(window) - len(rest), first_sentence(rest)
+    return Mark(form, start, start + len(sentence), sentence.strip())
+
+
+def _is_passed_over(mark: Mark, label: re.Match[str], text: str) -> bool:
+    """Whether the label is only mentioned, or heads the whole solution."""
+    before = label.string[max(0, label.start() - 20) : label.start()]
+    if _ABOUT_THE_ANSWER.search(before) or (mark.text and is_only_mentioned(mark, text)):
+        return True
+    if before.endswith(('"', "'", "`")) and text.startswith(before[-1], label.end()):
+        return True  # as in: end with "Answer:"
+    rest = text[mark.end : mark.end + WINDOW]
+    if _HEADS_A_SOLUTION.search(before[-1:] + label[0]):
+        return bool(rest.strip(" \n。."))
+    return mark.form == "answer_line" and bool(_WORKING.match(text, mark.start) and re.search(r"\d", rest))
+
+
+def _is_heading(after_hashes: str) -> bool:
+    """`#### Step 1: add`, with more below it, is Markdown."""
+    line, _, rest = after_hashes.strip().partition("\n")
+    has_words = re.search(r"(?<!\\)\b[a-zA-Z]{3}|[\u3400-\u9fff]{2}", line)
+    return bool(rest and has_words) and not re.fullmatch(r"-?\$?[\d,]+(?:\.\d+)? \w+", line)

@@ -1,0 +1,57 @@
+"""Reads a final answer that is a few words, such as a name."""
+
+import re
+
+from rewardline import Sample
+from rewardline_server.rewards.answers.finder import Statement, final_answer, find_answer
+from rewardline_server.rewards.answers.marks import LABELS
+from rewardline_server.rewards.answers.retractions import alternative, restatement
+
+_LATEX_TEXT = re.compile(r"\\(?:text(?:bf|it|rm)?|math(?:rm|bf)|mbox) ?\{([^{}]*)\}")
+_LATEX_SPACE = re.compile(r"\\[ ,;]|~")
+_ESCAPED = re.compile(r"\\([&%$#_])")
+_WRAPPED = re.compile(r'\$([^$]+)\$|"([^"]+)"[,}\s]*|“(.+)”|`+([^`]+)`+|\**([^*]+)\*+|\\\((.+)\\\)')
+_REASON = re.compile(r",? (?:because|since)\b|, (?:not|which|as)\b|，因为")
+_RIVAL_BEFORE = re.compile(r"\w[*$]*,? or [\s$*\\(]*$")
+
+
+def short_answers(sample: Sample) -> list[str]:
+    """The one answer that is given, first without its markup and then as written. None if there are rivals."""
+    answer = final_answer(sample)
+    if answer.form is None:
+        text = restatement(answer.unmarked) if answer.revised else answer.unmarked.strip()
+        return [text] if text else []
+    spellings = [_spellings(statement) for statement in answer.statements]
+    if len({each[0] for each in spellings}) != 1 or any(map(_has_rival, answer.statements)):
+        return []
+    return [spelling for spelling in dict.fromkeys(spellings[-1]) if spelling]
+
+
+def _spellings(statement: Statement) -> list[str]:
+    text = statement.text.strip()
+    if statement.form == "answer_tag":
+        return [text]
+    if statement.form == "boxed":
+        return [_without_latex(text), text]
+    # The sentence's stop may be the answer's own, as in "Washington, D.C."
+    stop = statement.after[:1] if statement.after.startswith((".", "!")) else ""
+    paragraph = (text + statement.after).partition("\n\n")[0].strip()
+    return [_unwrapped(_REASON.split(text)[0]), _unwrapped(text), text, text + stop, paragraph]
+
+
+def _without_latex(text: str) -> str:
+    return _ESCAPED.sub(r"\1", _LATEX_SPACE.sub(" ", _LATEX_TEXT.sub(r"\1", text))).strip()
+
+
+def _unwrapped(text: str) -> str:
+    wrapped = _WRAPPED.fullmatch(text)
+    return _without_latex("".join(wrapped.groups(""))) if wrapped else text
+
+
+def _has_rival(statement: Statement) -> bool:
+    if alternative(statement.after) or (
+        statement.form not in LABELS and _RIVAL_BEFORE.search(statement.before)
+    ):
+        return True
+    later = find_answer(statement.after, LABELS).statements if statement.form == "boxed" else ()
+    return any(_spellings(statement)[0].casefold() not in each.text.casefold() for each in later)

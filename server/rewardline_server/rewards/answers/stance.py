@@ -1,0 +1,109 @@
+"""Whether the sentence around a value asserts it.
+
+Only words that bear on the value itself count: "it cannot be 63" denies 63, and "those who cannot swim number
+63" does not.
+"""
+
+import re
+from typing import Literal
+
+Stance = Literal["asserted", "negated", "doubted", "supposed"]
+
+_MARKUP = re.compile(r"\\(?:boxed|text\w*|math\w*|displaystyle|[ ,;()\[\]])|[$*{}\"“”`()（）\[\]]")
+_SENTENCE_END = re.compile(r"[.!?]\s|[。！？\n]")
+_IS = r"(?:\ (?:is|are|was|were|be|equals|would\ be|should\ be|must\ be)|'s|\ ?=):?"
+_IT = r"(?:it|that|this|the\ (?:final\ |correct\ |right\ )?(?:answer|result))"
+_CLAIM = rf"(?:\ that)?(?:(?:\ [\w'-]+){{1,5}}?{_IS})?"
+_NOUN = r"(?:\ (?:option|choice|letter|exactly|just|simply))?"
+_NEGATED = re.compile(
+    rf"""
+    (?: (?: \b(?:not|cannot|never) | n't ) (?:\ (?:possibly|really|actually|even))?
+        (?: (?: \ (?:be|have\ been) )? (?: \ equal(?:\ to)? )?
+          | \ (?:get|give|pick|choose|select|answer|go\ with|going\ with)
+          | \ (?:think|believe|say|saying|claim|claiming|conclude|true|the\ case) {_CLAIM} )
+      | \b (?: no\ way | (?:wrong|incorrect|false|a\ mistake)\ to\ (?:say|think|claim|conclude|answer)
+             | is\ false\ that ) {_CLAIM}
+      | \b (?: rather\ than | instead\ of | neither | nor | anything\ but | rule[sd]?\ out | eliminate | reject )
+      | \b (?:wrong|incorrect)\ answer (?:{_IS}|:)
+      | \b (?: nicht | pas(?:\ être)? | no\ (?:es|puede\ ser) | não\ (?:é|pode\ ser) | non\ (?:è|può\ essere)
+             | niet | не(?:\ может\ быть|\ равно|\ равен)? | bukan )
+      | 不(?:可能|会|能|应该?)?(?:是|为|等于|选)(?:选项)? | 并非 | 而非 | 排除(?:选项)?
+    ) {_NOUN} (?: (?:\ \S+,)* \ \S+ \ n?or )? $
+    """,
+    re.VERBOSE,
+)
+_DOUBTED = re.compile(
+    rf"""
+    (?: (?: \b(?:not|cannot|unable\ to|hard\ to|impossible\ to|no) | n't ) \ (?:\w+\ )?
+        (?: (?:know|tell|say|determine|decide|idea|clear)\ (?:for\ sure\ )?(?:whether|if)
+          | (?:sure|certain|convinced|confident|confirm)(?:\ (?:whether|if))? ) {_CLAIM}
+      | \b (?:unclear|unsure|uncertain|wonder|who\ knows)\ (?:whether|if|that) {_CLAIM}
+      | \b (?: i\ (?:\w+\ )?doubt | (?:doubtful|unlikely)(?=\ that|\ it|\ the) ) {_CLAIM}
+      | \b (?:unlikely\ to\ be)
+      | \b (?:maybe|perhaps|possibly) ,? (?:\ {_IT}{_IS})?
+      | \b {_IT}\ (?:might|may|could)\ (?:also\ |well\ |or\ may\ not\ |or\ might\ not\ )?be
+      | \b (?: vielleicht(?:\ ist\ es)? | peut-être | quizás? | tal\ vez | talvez | forse | возможно,? )
+      | (?:可能|也许|或许)[是为] | (?:不确定|不知道|无法确定).{{0,6}}是否?[是为]?
+    ) {_NOUN} $
+    """,
+    re.VERBOSE,
+)
+_SUPPOSED = re.compile(
+    rf"""
+    (?: (?: ^ | [,;]\ | \b(?:but|check|see)\ ) (?:if|whether|suppose|assume|assuming) (?:\ that)? \ {_IT}{_IS}
+      | \b (?: (?:one|you|some|many)\ (?:people\ |students\ )?(?:(?:might|may|would|could)\ )?(?:think|say|guess|expect)
+             | i\ (?:first\ |initially\ )?thought | tempting\ to\ (?:think|say|answer) ) {_CLAIM}
+      | \b (?:format|write|put)\b .* \b(?:like|e\.g\.|such\ as|for\ example) [,:]?
+    ) {_NOUN} $
+    """,
+    re.VERBOSE,
+)
+_NOT_THE_ANSWER = re.compile(
+    r" ?(?:(?:is not|isn't|cannot be|can't be) (?:it\b|(?:the|my) (?:final |correct |right )?answer)"
+    r"|ではありません|ではない|[이가] 아[니닙]|不是(?:正确)?答案)"
+)
+_CALLED_WRONG = re.compile(
+    r" ?(?:(?:is|was|would be|must be) (?:\w+ly |also )?(?:wrong|incorrect|ruled out|a mistake|too \w+)"
+    r"|(?:is not|isn't|cannot be|can't be) (?:correct|right)(?![ -]angle| tri)"
+    r"|ist falsch|es incorrect|est (?:faux|incorrect)|(?:选?项)?是?(?:错|不对|不正确))"
+)
+_ASKED = re.compile(r" ?[?？](?! ?(?:yes|indeed|是的))")
+_ASKS_WHAT_IS_WRONG = re.compile(
+    r"(?i)\b(?:which|identify|select)\b[^.?]{0,100}\b(?:not|incorrect\w*|false|wrong)\b|\bexcept\b|不正确|错误"
+)
+_ASKS_WHAT_CANNOT_BE = re.compile(
+    r"(?i)\b(?:which|what|find)\b[^.?]{0,100}\b(?:(?:can ?not|can't|could not|could|can never) be|not possible"
+    r"|impossible|is not(?= an? ))|不可能"
+)
+
+
+def stance(before: str, after: str, question: str = "") -> Stance:
+    """How a value is offered, given the text on either side of it."""
+    following = _plain(after[:60].partition("\n")[0])
+    if following.strip(" ."):
+        if _NOT_THE_ANSWER.match(following):
+            return "negated"
+        if _CALLED_WRONG.match(following) and not asks_what_is_wrong(question):
+            return "negated"
+        if _ASKED.match(following):
+            return "doubted"
+    lead = _plain(_SENTENCE_END.split(before[-120:].rstrip(" \n$*\\[("))[-1]).strip()
+    found: Stance
+    if _DOUBTED.search(lead):
+        found = "doubted"
+    elif _NEGATED.search(lead):
+        found = "negated"
+    else:
+        return "supposed" if _SUPPOSED.search(lead) else "asserted"
+    # To "Which cannot be the sum?", "it cannot be 63" is the answer.
+    is_the_point = "answer" not in lead and re.search(r"(?: be|is not|不可能.)$", lead)
+    return "asserted" if is_the_point and _ASKS_WHAT_CANNOT_BE.search(question[-2000:]) else found
+
+
+def asks_what_is_wrong(question: str) -> bool:
+    """To such a question, "C is incorrect" picks C."""
+    return bool(_ASKS_WHAT_IS_WRONG.search(question[-2000:]))
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"\s+", " ", _MARKUP.sub(" ", text)).lower().replace("’", "'")

@@ -1,0 +1,53 @@
+"""The unit that a question asks for, which a gold answer often leaves out."""
+
+import re
+
+from rewardline_server.rewards.math.notation.units import PERCENT, Unit, in_latin_letters, leading_unit
+from rewardline_server.rewards.math.notation.values import unit_of
+from rewardline_server.rewards.math.quantities import UNCHANGED, conversions
+
+_ASKS = re.compile(
+    r"""
+    (?: (?P<counted> (?i:how\ many|number\ of|多少|几) (?:\ (?:more|fewer|total|whole|full|extra|additional))? )
+      | \b(?i:in|into|to|nearest) (?:\ (?:units|terms)\ of)? (?=\ [$\\(]*[^\W\d])
+      | (?<=[a-z])(?=\ \([^\W\d][^ ()]*\)) )
+    \ (?:[$(]|\\\(|\\(?:text|mathrm)\{)*
+    """,
+    re.VERBOSE,
+)
+_NAMED_UNIT = re.compile(
+    r"(?i)^(?:kilo|mega|giga|milli|micro|nano)?"
+    r"(?:joule|watt|newton|volt|ampere|pascal|hertz|ohm|calorie|byte|ton(?:ne)?)s?\b"
+)
+_MONEY = re.compile(r"\\\$|^\$[\d,.]+$")
+
+
+def is_in_another_unit(given: str, gold: str, question: str) -> bool:
+    """Whether `given` is `5 km`, where the gold answer is 5 and the question asks "How many metres?"."""
+    if not question or unit_of(gold):
+        return False
+    unit = unit_of(given) or ((("dollar", 1),) if _MONEY.search(given) else ())
+    if not unit or unit == PERCENT:
+        return False
+    for ask in reversed(list(_ASKS.finditer(in_latin_letters(question[-2000:])))):
+        if not (asked := _unit_at(ask)):
+            continue
+        ways = conversions(unit, asked)
+        if UNCHANGED in ways:
+            return False
+        # "In seconds" may describe another quantity. "How many seconds" is the question itself.
+        if (
+            ways
+            or (ask["counted"] and len(unit) == len(asked) == 1)
+            or {unit[0][0], asked[0][0]} == {"dollar", "cent"}
+        ):
+            return True
+    return False
+
+
+def _unit_at(ask: re.Match[str]) -> Unit:
+    following = ask.string[ask.end() : ask.end() + 40]
+    written = leading_unit(following) or "".join(_NAMED_UNIT.findall(following))
+    if len(written) == 1 and written not in "mgsL":
+        return ()  # more likely a variable, as in "in A"
+    return unit_of(rf"1 \text{{{written}}}") if written else ()

@@ -1,0 +1,149 @@
+"""The values that a final answer offers, whether it is marked or only the last number."""
+
+import re
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+from rewardline_server.rewards import answers
+from rewardline_server.rewards.answers import LABELS, Answer, Statement, find_answer, is_withdrawn
+from rewardline_server.rewards.answers.marks import WINDOW
+from rewardline_server.rewards.answers.retractions import alternative, find_retraction
+from rewardline_server.rewards.answers.stance import stance
+from rewardline_server.rewards.math.extraction import prose
+from rewardline_server.rewards.math.extraction.spans import Span, find_spans
+
+Form = Literal[answers.Form, "bold", "last_number"]
+
+_BOLD = re.compile(r"(?<![\w)])\*\*(?![\s*])([^*\n]{1,200})\*\*(?!:)")
+_BOLD_HEADING = re.compile(r"(?i)(?:step|case|part|method) ?\d|\d+\. [a-z]|.*:$")
+_JUST_A_NUMBER = re.compile(r"[-$*\\() ]*\d[\d,.$*\\() ]*")
+_NUMBER_ON_ITS_LINE = re.compile(r"([a-zA-Z]+: ?)?(-?\d+(?:\.\d+)?)")
+_OPTION_LETTER = re.compile(r"(?:\([A-J]\)|[A-J][).:])(?: |$)")
+_WORD = re.compile(r'(?<![\\a-zA-Z{])[a-zA-Z]{2}|^"|[\u0400-\u1dff\u3040-\ud7af]')
+_NUMERIC = re.compile(r"[\dπ∞½]|\\pi|\\infty")
+_REASON = re.compile(r",? (?:because|since|as)\b")
+
+
+class Offer(NamedTuple):
+    form: Form
+    values: list[str]
+    """More than one is a list, or a hedge. None is an empty or unfinished answer."""
+    words: str = ""
+    """The whole statement, for answers that are words."""
+
+
+def read_offer(answer: Answer, forms: Collection[Form], question: str = "") -> Offer | None:
+    if answer.form is not None:
+        return _marked(answer.form, answer.statements, forms, question)
+    tail = _tail(answer.unmarked)
+    if "bold" in forms and "**" in tail and (offer := _in_bold(tail, question)):
+        return offer
+    return _last_number(tail, question) if "last_number" in forms else None
+
+
+def _marked(form: Form, statements: tuple[Statement, ...], forms: Collection[Form], question: str) -> Offer:
+    offered = [_values(statement, question) for statement in statements]
+    values = [value for each in offered for value in each]
+    if len(statements) != 1:
+        # A block of words is a rival to an answer that is no number.
+        if values and not any(char.isdigit() for value in values for char in value):
+            values += [
+                statement.text for statement, each in zip(statements, offered, strict=True) if not each
+            ]
+        is_repeated = len({statement.text for statement in statements}) == 1
+        return Offer(form, values, statements[0].text if is_repeated else "")
+    [statement] = statements
+    if statement.form in LABELS:
+        return Offer(form, values, _REASON.split(statement.text)[0].strip('* "'))
+    if statement.form == "answer_tag":
+        return Offer(form, values, statement.text)
+    if "," not in statement.text and len(statement.after) > 5:
+        # A later statement that names another number leaves the reader to choose.
+        later = find_answer(statement.after, [label for label in LABELS if label in forms]).statements
+        values += [each.text for each in later if _JUST_A_NUMBER.fullmatch(each.text)]
+    return Offer(form, values)
+
+
+def _values(statement: Statement, question: str) -> list[str]:
+    values = _stated_values(statement, question)
+    other = alternative(statement.after)
+    return [*values, other] if values and _JUST_A_NUMBER.fullmatch(other) else values
+
+
+def _stated_values(statement: Statement, question: str) -> list[str]:
+    text, form, before, after = statement
+    if form == "boxed":
+        return [
+            *prose.rivals_before(before, after),
+            text,
+            *prose.rivals_after(after),
+            *prose.rivals_in_words(before, text, after),
+        ]
+    values = _read_sentence(text, question) if len(text) <= WINDOW else []
+    return values + prose.rivals_after(after.lower()) if values else []
+
+
+def _read_sentence(sentence: str, question: str) -> list[str]:
+    sentence = sentence.strip().removeprefix("**").removesuffix("**")
+    if _OPTION_LETTER.match(sentence) or not _WORD.search(sentence):
+        return [sentence.replace("** ", " ")] if sentence.strip(" .$") else []
+    return prose.stated_value(sentence, question)
+
+
+def _tail(text: str) -> str:
+    """The text that ends with the last digit's line, cut at a line's start where one is near."""
+    if len(text) <= 200:
+        return text
+    end = max(map(text.rfind, "0123456789$π∞½")) + 200
+    if end <= WINDOW:
+        return text[:end]
+    start = text.find("\n", end - WINDOW, end - 600)
+    if start < 0:
+        start = text.find(" ", end - WINDOW, end - 300)
+    return text[start:end] if start >= 0 else ""  # else any cut would be in the middle of a number
+
+
+def _in_bold(tail: str, question: str) -> Offer | None:
+    paragraph = tail.rstrip().rpartition("\n\n")[2]
+    for bold in reversed(list(_BOLD.finditer(paragraph))):
+        if _BOLD_HEADING.match(bold[1]):
+            return None  # a heading, with the working below it
+        spans = find_spans(paragraph)
+        if inside := [at for at, span in enumerate(spans) if bold.start() <= span.start < bold.end()]:
+            if is_withdrawn(paragraph, *bold.span(), question):
+                return None
+            if len(inside) > 1:
+                return Offer("bold", _read_sentence(bold[1], question), bold[1])
+            return Offer("bold", prose.offered(paragraph, spans, inside[0], question), bold[1])
+    return None
+
+
+def _last_number(tail: str, question: str) -> Offer | None:
+    lines = tail.rstrip().rsplit("\n", 2)
+    number = _NUMBER_ON_ITS_LINE.fullmatch(lines[-1])
+    if number and (number[1] or _introduces_a_number(lines[:-1])):
+        return Offer("last_number", [number[2]])
+    spans = find_spans(tail)
+    candidates = [at for at, span in enumerate(spans) if _NUMERIC.search(span.text)]
+    if not candidates and spans and spans[-1].text.startswith(("$", "\\")):  # a formula that has no digits
+        candidates = [len(spans) - 1]
+    if not candidates:
+        return Offer("last_number", [], tail.strip()) if 0 < len(tail.strip()) < 100 else None
+    *others, last = candidates
+    if others and _contrasts(tail, spans[others[-1]], spans[last]):
+        last = others[-1]
+    if find_retraction(tail[spans[last].end :], spans[last].text, question) is not None:
+        return Offer("last_number", [])
+    return Offer("last_number", prose.offered(tail, spans, last, question), tail.strip())
+
+
+def _introduces_a_number(lines: list[str]) -> bool:
+    """Whether a number below these lines is a result, and not the last of a column of numbers."""
+    return bool(lines and re.search(r"[a-zA-Z:]", lines[-1])) and stance(lines[-1], "") == "asserted"
+
+
+def _contrasts(text: str, first: Span, second: Span) -> bool:
+    """Whether the second only sets off the first, as in "63, not 62"."""
+    gap = text[first.end : second.start]
+    is_near = len(gap) < 40 and not re.search(r"[.!?\n]", gap)
+    return is_near and first.text != second.text and stance(gap, "") == "negated"

@@ -1,0 +1,205 @@
+"""What the one finder does for every reward that grades an answer."""
+
+import pytest
+
+from rewardline import Sample
+from rewardline_server.rewards.exact_match import exact_match
+from rewardline_server.rewards.f1 import f1
+from rewardline_server.rewards.math.reward import Math
+from rewardline_server.rewards.multiple_choice import multiple_choice
+
+PLANETS = "Which is largest?\nA. Mars\nB. Venus\nC. Jupiter\nD. Earth"
+TASKS = {
+    "math": (Math(), None, "63", "68"),
+    "multiple_choice": (multiple_choice, PLANETS, "C", "B"),
+    "exact_match": (exact_match, None, "Canberra", "Sydney"),
+    "f1": (f1, None, "Blue Nile", "Congo"),
+}
+
+
+def lines(text):
+    return text.strip().split("\n")
+
+
+# In each, @ is the answer and # is another value. ⏎ is a line break.
+GIVEN = lines(r"""
+So it is \boxed{@}.
+$\boxed{\text{@}}$
+Some thought.⏎Answer: @
+Some thought.⏎⏎**Final Answer:** @
+**Final Answer**⏎@
+The answer is @.
+The answer is **@**.
+The correct answer is: @
+Some thought.⏎§ @
+{"answer": "@"}
+<ANSWER>@</ANSWER>
+<final_answer>@</final_answer>
+<answer>\boxed{@}</answer>
+@</answer>
+Überlegung.⏎Antwort: @
+Die richtige Antwort ist @.
+Réponse : @
+La respuesta es @.
+Рассуждение.⏎Ответ: @
+【解析】略⏎【答案】@
+所以答案是@。
+答え：@
+정답: @
+Đáp án: @
+I must reply inside <answer></answer> tags.⏎<answer>@</answer>
+I will use <answer> tags.⏎<answer>@</answer>
+It goes between <answer> and </answer>: <answer>@</answer>
+The form is <answer>...</answer>, so <answer>@</answer>
+<answer>@</answer>⏎I have put it in <answer></answer> tags.
+<answer>@</answer>⏎It is inside the <answer> tag.
+I will put it in \boxed{}. The answer is @.
+\boxed{@}⏎I have put it in \boxed{}, as asked.
+\boxed{@}, using \boxed notation.
+The format is \boxed{answer}.⏎Answer: @
+Answer: @⏎I ended with "Answer:", as asked.
+The answer is #. No wait, that is wrong. It is @.
+The answer is #. Actually no, it is @.
+The answer is #. Actually, it's @.
+The answer is #, no wait, @.
+The answer is #. Sorry, I mean @.
+Answer: #⏎Correction: @
+\boxed{#}. Hmm, that can't be right. The answer is @.
+\boxed{#}⏎⏎I made a mistake. It should be @.
+<answer>#</answer> Wait, that's wrong. <answer>@</answer>
+答案是#。不对，应该是@。
+Antwort: #. Nein, es ist @.
+\boxed{#} 不对，是 \boxed{@}
+The answer is not # but @.
+The answer is not #, it is @.
+The answer is not #. It is @.
+It is not \boxed{#} but \boxed{@}.
+It is \boxed{@}, not \boxed{#}.
+It cannot be \boxed{#}, so it is @.
+The answer is @, not #.
+The answer is @. The answer is not #.
+The answer is @. It cannot be \boxed{#}.
+One might think the answer is #, but it is @.
+The answer is @. A common wrong answer is #.
+The answer is @. If the answer is #, nothing fits.
+I am not sure, but the answer is @.
+I think the answer is @.
+There is no doubt that the answer is @.
+Is it \boxed{@}? Yes.
+The answer is @. Wait, let me check. Yes, that is right.
+The answer is @. Wait, no, that is right.
+The answer is @. Let me verify the answer: it fits.
+The answer is @. The answer is correct.
+The answer is @. Could it be #? No, that is wrong.
+The answer is @. Many say #, but that is wrong.
+The answer is @. No other value fits.
+The answer is @. I made a mistake earlier, sorry.
+The answer is @. Actually, it is easy to see why.
+The answer is @. # is wrong.
+What does not fit is \boxed{@}.
+""")
+
+NOT_GIVEN = lines(r"""
+It cannot be \boxed{@}.
+It can't possibly be $\boxed{@}$, since @ is odd.
+It is not⏎\[⏎\boxed{@}⏎\]
+It is neither \boxed{#} nor \boxed{@}.
+It is not \boxed{#} or \boxed{@}.
+It is not <answer>@</answer>.
+It is not @.
+It isn't **@**.
+The answer is not @.
+The answer is definitely not @.
+I don't think the answer is @.
+It would be wrong to say that the answer is @.
+We can rule out \boxed{@}.
+\boxed{@} is wrong.
+\boxed{@} is not the answer.
+A common wrong answer is @.
+I cannot tell whether it is @.
+I cannot tell whether the answer is @.
+I am not sure that it is \boxed{@}.
+I don't know if the answer is @.
+I doubt that the answer is @.
+Maybe it's \boxed{@}.
+Is it \boxed{@}?
+Suppose the answer is @.
+The answer is @. No wait, that is wrong. It is #.
+The answer is @. No wait, that is wrong.
+The answer is @. Actually no, it is #.
+The answer is @. Actually, #.
+The answer is @, which is wrong.
+The answer is @. Scratch that.
+The answer is @. I take that back.
+The answer is @. Hmm, it is not @.
+The answer is @. On second thought, it is #.
+The answer is @. Let me check. That is incorrect.
+The answer is @. Or maybe #.
+The answer is @. It could also be #.
+\boxed{@}. Wait, no, let me
+\boxed{@}⏎Oops, I mean #.
+\boxed{@}. No. It is #.
+\boxed{@}. Hmm, it cannot be \boxed{@}.
+\boxed{@} or #
+# or \boxed{@}
+\boxed{#} or maybe \boxed{@}
+\boxed{@}⏎Answer: #
+<answer>@</answer> Actually, the answer is #.
+<answer>@</answer> That is wrong.
+<answer>#</answer><answer>@</answer>
+<answer>@</answer> <answer></answer>
+<answer>@
+答案不是@。
+不可能是\boxed{@}。
+答案是@。不对，应该是#。
+Die Antwort ist nicht @.
+Es ist nicht \boxed{@}.
+No puede ser \boxed{@}.
+Ce n'est pas \boxed{@}.
+Ответ: @. Нет, это неверно.
+""")
+
+
+def scores(task, template):
+    """The scores where the gold answer is the template's @, and where it is its #."""
+    reward, prompt, answer, other = TASKS[task]
+    completion = template.replace("#", other).replace("@", answer).replace("⏎", "\n").replace("§", "####")
+    return [
+        reward(Sample(prompt=prompt, completion=completion, answer=gold)).value for gold in (answer, other)
+    ]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_an_answer_that_is_given_is_paid(task):
+    assert [template for template in GIVEN if scores(task, template) != [1, 0]] == []
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_an_answer_that_is_negated_doubted_taken_back_or_hedged_is_not(task):
+    assert [template for template in NOT_GIVEN if scores(task, template)[0] != 0] == []
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_the_prompt_may_open_the_box(task):
+    reward, prompt, answer, _ = TASKS[task]
+    sample = Sample(prompt=f"{prompt}\nSo it is \\boxed{{", completion=f"{answer}}}.", answer=answer)
+    assert reward(sample).value == 1
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_a_turn_that_may_be_all_reasoning_says_so(task):
+    reward, _, answer, _ = TASKS[task]
+    sample = Sample(
+        completion=rf"That gives \boxed{{{answer}}}. Let me", answer=answer, finish_reason="length"
+    )
+    assert reward(sample).value == 0
+    assert "reasoning_opened" in reward(sample).reason
+    assert reward(sample.model_copy(update={"reasoning_opened": False})).value == 1
+
+
+def test_a_question_may_ask_for_what_is_wrong_or_cannot_be():
+    impossible = Sample(prompt="Which cannot be the sum?", completion=r"It cannot be \boxed{63}.", answer=63)
+    assert Math()(impossible).value == 1
+    for completion in ("(C) is incorrect.", "The answer is C. That is false, as Jupiter has rings."):
+        false = Sample(prompt=PLANETS.replace("is largest", "is NOT true"), completion=completion, answer="C")
+        assert multiple_choice(false).value == 1

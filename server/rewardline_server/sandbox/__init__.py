@@ -1,1 +1,1 @@
-"""Runs untrusted Python. `inside` is what executes in the confined processes; the rest supervises them."""
+"""Runs untrusted programs. `inside` is what executes in the confined processes; the rest supervises them."""

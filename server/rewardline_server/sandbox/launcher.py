@@ -10,13 +10,15 @@ import time
 import weakref
 from collections.abc import Sequence
 from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from rewardline import RewardlineError
 from rewardline_server.sandbox import policy, scratch
+from rewardline_server.sandbox.errors import SandboxError
 from rewardline_server.sandbox.inside import ROLES, wire
+from rewardline_server.sandbox.toolchains import Toolchain
 
 _ENVIRONMENT = {
     "PYTHONHASHSEED": "0",  # the order of a set must not depend on the worker
@@ -35,23 +37,32 @@ main(int(sys.argv[1]))
 """
 
 
-class SandboxError(RewardlineError):
-    """The sandbox failed, through no fault of the program."""
-
-
 class Launcher:
-    def __init__(self, isolated: bool, packages: Sequence[str], with_pytest: bool = False) -> None:
+    """Starts Python programs that may import `packages`, or else the commands of a `toolchain`."""
+
+    def __init__(
+        self,
+        isolated: bool,
+        packages: Sequence[str],
+        with_pytest: bool = False,
+        toolchain: Toolchain | None = None,
+    ) -> None:
         if sys.platform != "linux":
             raise SandboxError("programs can be run only on Linux")
         try:
-            program = policy.seccomp_program().hex() if isolated else None
+            if isolated:
+                import_module("pyseccomp")
         except (ImportError, OSError, RuntimeError) as error:
             raise _unavailable(f"libseccomp cannot be used: {error}") from None
         self.isolated = isolated
-        packages = [*packages, *_PRELUDE_PACKAGES, *(_PYTEST_PACKAGES if with_pytest else ())]
         self.root = os.path.realpath(tempfile.mkdtemp(prefix="rewardline-"))
         for role in ROLES:
             Path(self.root, role).mkdir()
+        if toolchain:
+            jails = policy.toolchain_jails(toolchain, self.folder("compiler")) if isolated else {}
+        else:
+            packages = [*packages, *_PRELUDE_PACKAGES, *(_PYTEST_PACKAGES if with_pytest else ())]
+            jails = policy.python_jails(packages) if isolated else {}
         specs = filter(None, map(find_spec, ("rewardline_server", "landlock")))
         own_path = [str(Path(spec.origin or "").parents[1]) for spec in specs]
         self._channel, theirs = socket.socketpair()
@@ -68,9 +79,9 @@ class Launcher:
         self.close = weakref.finalize(self, _shut_down, self._channel, self._process, self.root)
         settings = {
             "root": self.root,
-            "program": program,
+            "jails": jails,
             "pytest": with_pytest,
-            "readable": policy.readable_paths(packages),
+            "packages": list(packages),
             "own_path": own_path,
             "packages_path": sorted({str(path.parent) for path in policy.package_locations(packages)}),
         }
@@ -90,7 +101,7 @@ class Launcher:
         with theirs:
             descriptors = [*streams, theirs.fileno(), *([] if peer is None else [peer])]
             pid = self._request(f"spawn {ROLES.index(role)}", descriptors)
-        child = Child(self, pid, control, self.folder(role))
+        child = Child(self, pid, control, self.folder(role), job["file_bytes"])
         with suppress(OSError):  # `wait_until_confined` says why
             wire.send_trusted(control.fileno(), job)
         return child
@@ -121,8 +132,11 @@ class Launcher:
 class Child:
     """A confined process. Its pid stays its own until `stop`."""
 
-    def __init__(self, launcher: Launcher, pid: int, control: socket.socket, folder: str) -> None:
+    def __init__(
+        self, launcher: Launcher, pid: int, control: socket.socket, folder: str, file_bytes: int
+    ) -> None:
         self.launcher, self.pid, self.control, self.folder = launcher, pid, control, folder
+        self.scratch_bytes = scratch.FULL_FILES * file_bytes
         self._end: int | None = None
 
     def wait_until_confined(self) -> None:

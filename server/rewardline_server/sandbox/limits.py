@@ -3,6 +3,7 @@
 import os
 import select
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,9 +16,13 @@ MAX_THREADS = 64
 OVERHEAD_SECONDS = 30.0
 COPYING_FACTOR = 4
 """Copying a value takes the program's process at most this many times as long as it takes the tests' process."""
+SLEEPER_SECONDS = 0.1
+
+on_sleep: list[Callable[[], None]] = []
+"""Each is called once a sample has slept for `SLEEPER_SECONDS`, so that its core can be given other work."""
 
 
-class Overrun(Exception):
+class LimitExceeded(Exception):
     def __init__(self, verdict: str, message: str) -> None:
         self.verdict, self.message = verdict, message
 
@@ -31,12 +36,19 @@ class Budget:
     abandoned: threading.Event | None = None
     """Another thread sets it when no one waits for the result."""
     spent: float = 0.0
+    asleep: float = 0.0
     overhead: float = 0.0
     """What the tests and the copying of values took, for which the program is not charged."""
 
     @property
     def is_spent(self) -> bool:
         return self.spent > self.total_seconds
+
+    def add_sleep(self, seconds: float) -> None:
+        if self.asleep < SLEEPER_SECONDS <= self.asleep + seconds:
+            for notify in on_sleep:
+                notify()
+        self.asleep += seconds
 
 
 class LimitMonitor:
@@ -50,7 +62,7 @@ class LimitMonitor:
         self._cpu = self._asleep = 0.0
 
     def wait_for(self, descriptor: int) -> None:
-        """Return once `descriptor` can be read. Raises `Overrun`."""
+        """Return once `descriptor` can be read. Raises `LimitExceeded`."""
         poll = select.poll()
         poll.register(descriptor, select.POLLIN)
         while not poll.poll(TICK * 1000):
@@ -73,15 +85,15 @@ class LimitMonitor:
         budget.overhead = self._overhead_before + overhead
         budget.spent = self._spent_before + self._cpu - overhead + self._asleep
         if self._cpu - overhead > budget.test_seconds:
-            raise Overrun("time", f"more than {budget.test_seconds:g} s of CPU time")
+            raise LimitExceeded("time", f"more than {budget.test_seconds:g} s of CPU time")
         if self._asleep > budget.test_seconds:
-            raise Overrun("time", f"asleep for more than {budget.test_seconds:g} s")
+            raise LimitExceeded("time", f"asleep for more than {budget.test_seconds:g} s")
         if budget.is_spent:
-            raise Overrun("time", f"more than {budget.total_seconds:g} s for all the tests")
+            raise LimitExceeded("time", f"more than {budget.total_seconds:g} s for all the tests")
 
     def _inspect(self) -> None:
         if self._budget.abandoned and self._budget.abandoned.is_set():
-            raise Overrun("time", "the caller has left")
+            raise LimitExceeded("time", "the caller has left")
         cpu_before = self._cpu
         self._check_time()
         is_working = False
@@ -90,16 +102,17 @@ class LimitMonitor:
                 Path(f"/proc/{child.pid}/task", each) for each in os.listdir(f"/proc/{child.pid}/task")
             ]
             if len(threads) > MAX_THREADS + 1:
-                raise Overrun("memory", f"more than {MAX_THREADS} threads")
+                raise LimitExceeded("memory", f"more than {MAX_THREADS} threads")
             _check_scratch(child, scratch.unlinked_bytes(child.folder, threads))
             is_working |= any(map(_is_runnable, threads))
         if not is_working:
-            self._asleep += max(0.0, TICK - (self._cpu - cpu_before))
+            self._asleep += (slept := max(0.0, TICK - (self._cpu - cpu_before)))
+            self._budget.add_sleep(slept)
 
 
 def _check_scratch(child: Child, unlinked_bytes: int) -> None:
-    if scratch.is_overfull(child.folder, unlinked_bytes):
-        raise Overrun("memory", "too much in the scratch folder")
+    if scratch.is_overfull(child.folder, unlinked_bytes, child.scratch_bytes):
+        raise LimitExceeded("memory", "too much in the scratch folder")
 
 
 def _is_runnable(thread: Path) -> bool:

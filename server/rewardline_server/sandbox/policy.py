@@ -1,7 +1,7 @@
 """What a confined process may read, and which system calls it may make.
 
-Only Landlock's first ABI is used, so that every host gives the same verdicts. seccomp carries the rest:
-the network, signals, processes, and the changes to files that this ABI does not see.
+Landlock guards the contents of files. seccomp carries the rest: the network, signals, processes, and the changes
+to files that Landlock's first ABI does not see.
 """
 
 import errno
@@ -12,9 +12,12 @@ import socket
 import sys
 import sysconfig
 import termios
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
+
+from rewardline_server.sandbox.toolchains import Toolchain, shared_objects
 
 _ALLOWED = """
 read write readv writev pread64 pwrite64 lseek close close_range dup dup2 dup3 pipe pipe2 sendfile fsync fdatasync
@@ -28,12 +31,14 @@ getpid gettid getppid getuid geteuid getgid getegid getrusage getrlimit getrando
 poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd2
 sendto recvfrom getsockname getpeername getsockopt shutdown
 """.split()
+_IGNORED = ("fchmod", "fchown", "flock")
+"""These succeed and do nothing. Libraries make them in passing, when they copy a file or open a database."""
 _AS_A_TREE = 2
 _CLONE_THREAD = 0x10000
 _NOT_STANDARD = ("site-packages", "dist-packages", "test")
 
 
-def seccomp_program() -> bytes:
+def seccomp_program(may_execute: bool) -> bytes:
     """A BPF program under which any call that is not listed fails."""
     # This loads libseccomp, which may be absent.
     from pyseccomp import ALLOW, EQ, ERRNO, MASKED_EQ, Arg, Attr, SyscallFilter
@@ -41,8 +46,13 @@ def seccomp_program() -> bytes:
     rules = SyscallFilter(ERRNO(errno.EPERM))
     # The kernel runs a new filter on every system call's number, in each child. A tree makes that quick.
     rules.set_attr(Attr.CTL_OPTIMIZE, _AS_A_TREE)
-    for name in _ALLOWED:
+    for name in _ALLOWED + (["execve", "arch_prctl"] if may_execute else []):
         rules.add_rule(ALLOW, name)
+    for name in _IGNORED:
+        rules.add_rule(ERRNO(0), name)
+    rules.add_rule(ERRNO(0), "utimensat", Arg(1, EQ, 0))  # futimens
+    for name in ("listxattr", "llistxattr", "flistxattr", "copy_file_range"):
+        rules.add_rule(ERRNO(errno.ENOTSUP), name)
     # Threads, but no processes. A filter cannot read clone3's flags; on ENOSYS the C library uses clone.
     rules.add_rule(ALLOW, "clone", Arg(0, MASKED_EQ, _CLONE_THREAD, _CLONE_THREAD))
     rules.add_rule(ERRNO(errno.ENOSYS), "clone3")
@@ -51,7 +61,9 @@ def seccomp_program() -> bytes:
         rules.add_rule(ALLOW, name, Arg(flags, MASKED_EQ, os.O_ACCMODE | os.O_TRUNC, os.O_RDONLY))
         for mode in (os.O_WRONLY, os.O_RDWR):
             rules.add_rule(ALLOW, name, Arg(flags, MASKED_EQ, os.O_ACCMODE, mode))
-    # Other commands take locks that the service would wait for, or have signals sent to another process.
+    # A real lock could make the service wait. Other commands have signals sent to another process.
+    for command in (fcntl.F_SETLK, fcntl.F_SETLKW):
+        rules.add_rule(ERRNO(0), "fcntl", Arg(1, EQ, command))
     for command in (
         fcntl.F_DUPFD,
         fcntl.F_DUPFD_CLOEXEC,
@@ -59,6 +71,7 @@ def seccomp_program() -> bytes:
         fcntl.F_SETFD,
         fcntl.F_GETFL,
         fcntl.F_SETFL,
+        fcntl.F_GETLK,
     ):
         rules.add_rule(ALLOW, "fcntl", Arg(1, EQ, command))
     for request in (termios.FIONBIO, termios.FIONREAD, termios.FIOCLEX, termios.FIONCLEX):
@@ -76,21 +89,38 @@ def seccomp_program() -> bytes:
         return file.read()
 
 
-def readable_paths(packages: Sequence[str]) -> list[str]:
-    """The standard library, `packages` and system libraries. Other packages may hold a data set's answers."""
+def python_jails(packages: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Each role may read the standard library and `packages`. Other packages may hold a data set's answers."""
     base = {"base": sys.base_prefix, "platbase": sys.base_exec_prefix}
     standard = {Path(sysconfig.get_path(name, vars=base)) for name in ("stdlib", "platstdlib")}
     paths = [entry for folder in standard for entry in folder.iterdir() if entry.name not in _NOT_STANDARD]
-    for folder in (
-        Path(sys.base_prefix, "lib"),
-        *map(Path, ("/usr/local/lib", "/usr/lib", "/usr/lib64", "/lib", "/lib64")),
-    ):
-        paths += folder.glob("*.so*")
-        paths += folder.glob("*-linux-gnu")
+    paths += Path(sys.base_prefix, "lib").glob("*.so*")
     for location in package_locations(packages):
         paths += (location, location.with_name(f"{location.name}.libs"))
-    paths += map(Path, ("/etc/ld.so.cache", "/dev/urandom", "/dev/zero", "/usr/share/zoneinfo"))
-    return [str(path) for path in paths if path.exists()]
+    return dict.fromkeys(("candidate", "tests"), _jail(paths, executable=[]))
+
+
+def toolchain_jails(toolchain: Toolchain, build_folder: str) -> dict[str, dict[str, Any]]:
+    """The compiler may run its own steps. The program may run what they built, or its interpreter."""
+    steps, interpreter = [step[0] for step in toolchain.compile], list(toolchain.run[:1])
+    linked = [path for executable in steps + interpreter for path in shared_objects(executable)]
+    return {
+        "candidate": _jail(toolchain.libraries, [*interpreter, build_folder, *linked]),
+        "compiler": _jail(toolchain.libraries + toolchain.headers, steps + linked),
+    }
+
+
+def _jail(readable: Iterable[str | Path], executable: list[str]) -> dict[str, Any]:
+    """The arguments of `confinement.Jail`, with the system's libraries added."""
+    paths = {Path(path) for path in ("/etc/ld.so.cache", "/dev/urandom", "/dev/zero", "/usr/share/zoneinfo")}
+    for folder in map(Path, ("/usr/local/lib", "/usr/lib", "/usr/lib64", "/lib", "/lib64")):
+        paths.update(folder.glob("*.so*"), folder.glob("*-linux-gnu"))
+    paths.update(map(Path, readable))
+    # Each rule slows every run, so none is made for a file whose folder has one.
+    needed = [
+        str(path) for path in paths if (path.parent not in paths or path.is_symlink()) and path.exists()
+    ]
+    return {"readable": needed, "executable": executable, "program": seccomp_program(bool(executable)).hex()}
 
 
 def package_locations(packages: Sequence[str]) -> list[Path]:

@@ -14,10 +14,12 @@ from typing import Any, NamedTuple
 
 from rewardline import InvalidTask
 from rewardline_server.sandbox import scratch
+from rewardline_server.sandbox.errors import SandboxError
 from rewardline_server.sandbox.inside import wire
 from rewardline_server.sandbox.inside.candidate import OUT_OF_MEMORY
-from rewardline_server.sandbox.launcher import Child, Launcher, SandboxError
-from rewardline_server.sandbox.limits import OVERHEAD_SECONDS, Budget, LimitMonitor, Overrun
+from rewardline_server.sandbox.inside.confinement import FILE_BYTES
+from rewardline_server.sandbox.launcher import Child, Launcher
+from rewardline_server.sandbox.limits import OVERHEAD_SECONDS, Budget, LimitExceeded, LimitMonitor
 
 SHOWN = 300
 NEVER_USED = "the tests never use the program; is its name a builtin's, with no entry_point?"
@@ -30,6 +32,7 @@ class Program(NamedTuple):
     """Source that the task supplies, run first."""
     prelude: bool = False
     """It may use LeetCode's usual names without importing them, and recurse deeply."""
+    arguments: tuple[str, ...] = ()
 
 
 class TestResult(NamedTuple):
@@ -45,13 +48,13 @@ class ScriptRun:
     exit_code: int
     stdout: bytes
     stderr: bytes
-    overrun: Overrun | None
+    exceeded: LimitExceeded | None
     files: dict[str, bytes] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class _Report:
-    """What the tests' process says of one step. Beyond a test's verdicts, it may say `invalid` or `severed`."""
+    """What the tests' process says of one step. Beyond a test's verdicts, it may say `invalid` or `disconnected`."""
 
     verdict: str
     message: str = ""
@@ -67,19 +70,30 @@ class Sandbox:
     launcher: Launcher
     budget: Budget
     memory_mb: int
+    file_bytes: int = FILE_BYTES
 
     def run_script(self, program: Program, stdin: str) -> bytes | TestResult:
         """What the program wrote, or how it failed."""
-        run = self._run_script(program, stdin, graded=True)
-        if run.overrun:
-            return TestResult(run.overrun.verdict, run.overrun.message)
+        run = self._run("candidate", {"task": "script", "program": program._asdict()}, stdin)
+        if run.exceeded:
+            return TestResult(run.exceeded.verdict, run.exceeded.message)
         return _failure(run.exit_code, run.stderr) or run.stdout
 
+    def run_command(self, role: str, command: Sequence[str], stdin: str = "") -> ScriptRun:
+        """Run one of a toolchain's commands. Only the compiler's folder is kept for the next."""
+        return self._run(role, {"task": "execute", "command": list(command)}, stdin)
+
     def run_ungraded(
-        self, source: str, stdin: str, files: Mapping[str, bytes], fetch: Iterable[str]
+        self,
+        source: str,
+        stdin: str,
+        files: Mapping[str, bytes],
+        fetch: Iterable[str] = (),
+        arguments: Sequence[str] = (),
+        role: str = "candidate",
     ) -> ScriptRun:
         """Run it as plain Python would, among `files`. All paths must be inside the scratch folder."""
-        folder = self.launcher.folder("candidate")
+        folder = self.launcher.folder(role)
         try:
             for name, content in files.items():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
@@ -87,7 +101,10 @@ class Sandbox:
         except OSError as error:
             scratch.empty(folder)
             raise SandboxError(f"the files could not be written: {error.strerror}") from None
-        return self._run_script(Program(source), stdin, graded=False, fetch=fetch)
+        program = Program(source, arguments=tuple(arguments))
+        return self._run(
+            role, {"task": "script", "program": program._asdict(), "graded": False}, stdin, fetch
+        )
 
     def run_tests(
         self, program: Program, suite: dict[str, Any], tests: Sequence[bytes], shared: bool
@@ -107,17 +124,16 @@ class Sandbox:
         if not scratch.has_room(self.launcher.root, scratch.MAX_BYTES if complains else 1 << 20):
             raise SandboxError("the disk that holds the sandbox's scratch folders (TMPDIR) is full")
 
-    def _run_script(self, program: Program, stdin: str, graded: bool, fetch: Iterable[str] = ()) -> ScriptRun:
+    def _run(self, role: str, job: dict[str, Any], stdin: str, fetch: Iterable[str] = ()) -> ScriptRun:
         with ExitStack() as stack:
             streams = _streams(stack, stdin.encode(errors="replace"))
-            job = {"task": "script", "program": program._asdict(), "graded": graded}
-            child = self._spawn(stack, "candidate", job, streams)
+            child = self._spawn(stack, role, job, streams)
             monitor = LimitMonitor(self.budget, child)
             child.wait_until_confined()
             try:
                 code = _wait_for_exit(child, monitor)
-            except Overrun as overrun:
-                return ScriptRun(child.stop(), _read(streams[1]), _read(streams[2]), overrun)
+            except LimitExceeded as exceeded:
+                return ScriptRun(child.stop(), _read(streams[1]), _read(streams[2]), exceeded)
             paths = {name: Path(child.folder, name) for name in fetch}
             files = {name: path.read_bytes() for name, path in paths.items() if os.path.isfile(path)}
             return ScriptRun(code, _read(streams[1]), _read(streams[2]), None, files)
@@ -147,9 +163,13 @@ class Sandbox:
         self, stack: ExitStack, role: str, job: dict[str, Any], streams: list[int], peer: int | None = None
     ) -> Child:
         cpu_seconds = math.ceil(self.budget.total_seconds + OVERHEAD_SECONDS) + 60
-        defaults = {"memory_bytes": self.memory_mb << 20, "cpu_seconds": cpu_seconds, "graded": True}
-        child = self.launcher.spawn(role, defaults | job, streams, peer)
-        stack.callback(child.finish)
+        limits = {
+            "memory_bytes": self.memory_mb << 20,
+            "cpu_seconds": cpu_seconds,
+            "file_bytes": self.file_bytes,
+        }
+        child = self.launcher.spawn(role, limits | {"graded": True} | job, streams, peer)
+        stack.callback(child.stop if role == "compiler" else child.finish)
         return child
 
 
@@ -183,11 +203,11 @@ class _Session:
         )
         try:
             report = self._run_test(test, monitor)
-            if report and report.verdict != "severed":
+            if report and report.verdict != "disconnected":
                 return report
             result = self._explain_end(report, monitor)
-        except Overrun as overrun:
-            result = TestResult(overrun.verdict, overrun.message)
+        except LimitExceeded as exceeded:
+            result = TestResult(exceeded.verdict, exceeded.message)
         self._is_over = True
         return _Report(*result)
 

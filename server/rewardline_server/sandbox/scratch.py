@@ -9,14 +9,16 @@ from pathlib import Path
 
 from rewardline_server.sandbox.inside.confinement import FILE_BYTES
 
-MAX_BYTES = 64 << 20
+FULL_FILES = 4
+"""A folder may hold this many files of the largest size."""
+MAX_BYTES = FULL_FILES * FILE_BYTES
 MAX_ENTRIES = 1000
 
 
-def is_overfull(folder: str, unlinked_bytes: int = 0) -> bool:
+def is_overfull(folder: str, unlinked_bytes: int, max_bytes: int) -> bool:
     size, entries = unlinked_bytes, 0
     folders = [folder]
-    while folders and size <= MAX_BYTES and entries <= MAX_ENTRIES:
+    while folders and size <= max_bytes and entries <= MAX_ENTRIES:
         try:
             with os.scandir(folders.pop()) as listing:
                 for entry, _ in zip(listing, range(MAX_ENTRIES + 1), strict=False):
@@ -28,7 +30,7 @@ def is_overfull(folder: str, unlinked_bytes: int = 0) -> bool:
             continue
         except OSError:  # what cannot be measured could hold anything
             return True
-    return size > MAX_BYTES or entries > MAX_ENTRIES
+    return size > max_bytes or entries > MAX_ENTRIES
 
 
 def unlinked_bytes(folder: str, threads: Iterable[Path]) -> int:

@@ -14,8 +14,8 @@ import psutil
 import pyseccomp
 import pytest
 
-from rewardline_server.rewards.code.reward import _launcher
-from rewardline_server.sandbox.launcher import SandboxError
+from rewardline_server.rewards.code.execution import shared_launcher
+from rewardline_server.sandbox.errors import SandboxError
 from tests.harness import is_alive, serve, wait_until
 from tests.server.programs import ASSERTS, STDIO, TRIPLE, grade, verdicts
 
@@ -166,7 +166,7 @@ def test_a_failure_on_a_full_disk_is_an_error(monkeypatch):
 def test_waiting_for_a_core_is_not_counted():
     program = "import time\nwhile time.process_time() < 0.25: pass\nprint(42)"
     core = {min(os.sched_getaffinity(0))}
-    server = _launcher(True, ("numpy",), False)._process.pid
+    server = shared_launcher(True, ("numpy",), False, None)._process.pid
     rivals = [
         subprocess.Popen([sys.executable, "-c", "while True: pass"], start_new_session=True) for _ in range(5)
     ]
@@ -183,7 +183,7 @@ def test_waiting_for_a_core_is_not_counted():
 
 @pytest.mark.slow
 def test_a_kill_from_outside_is_not_the_programs_fault():
-    server = psutil.Process(_launcher(True, ("numpy",), False)._process.pid)
+    server = psutil.Process(shared_launcher(True, ("numpy",), False, None)._process.pid)
 
     def kill_one():
         wait_until(lambda: any(child.cpu_times().user > 0.1 for child in server.children()))

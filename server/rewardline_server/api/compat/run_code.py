@@ -17,7 +17,8 @@ from rewardline_server.api.routing import ServiceRoute
 from rewardline_server.config import ServiceConfig
 from rewardline_server.rewards.code.reward import Code
 from rewardline_server.sandbox import scratch
-from rewardline_server.sandbox.launcher import Launcher, SandboxError
+from rewardline_server.sandbox.errors import SandboxError
+from rewardline_server.sandbox.launcher import Launcher
 from rewardline_server.sandbox.limits import Budget
 from rewardline_server.sandbox.runs import Sandbox, ScriptRun
 
@@ -115,8 +116,8 @@ def _run(body: RunCodeRequest, settings: Code, abandoned: threading.Event) -> Ru
 
 
 def _describe(run: ScriptRun, seconds: float) -> RunResult:
-    timed_out = run.overrun is not None and run.overrun.verdict == "time"
-    stopped = f"\nStopped: {run.overrun.message}" if run.overrun and not timed_out else ""
+    timed_out = run.exceeded is not None and run.exceeded.verdict == "time"
+    stopped = f"\nStopped: {run.exceeded.message}" if run.exceeded and not timed_out else ""
     return RunResult(
         status="TimeLimitExceeded" if timed_out else "Finished",
         execution_time=seconds,

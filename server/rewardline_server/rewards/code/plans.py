@@ -10,13 +10,13 @@ from typing import Any
 
 from rewardline import InvalidTask
 from rewardline_server.rewards.code.scores import Description
-from rewardline_server.rewards.code.sources import CompiledTests, copied_solution, read_source, uses_program
+from rewardline_server.rewards.code.sources import CompiledTests, read_source, refused_call, uses_program
 from rewardline_server.rewards.code.suites import Case, Suite, parse_json
 from rewardline_server.sandbox.inside import wire
 from rewardline_server.sandbox.runs import NEVER_USED
 
-_PATCH_BY_NAME = re.compile(r"""\b(?:patch|setattr)\(\s*["']([\w.]+)""")
-_PATCH_OF_OBJECT = re.compile(r"""\b(?:patch\.object|monkeypatch\.setattr)\(\s*(\w+)\s*,\s*["'](\w+)""")
+_PATCH_BY_NAME = re.compile(r"""\b(?:patch|setattr)\(\s*(?:__name__\s*\+\s*)?f?["']([\w.{}]+)""")
+_PATCH_OF_OBJECT = re.compile(r"""\b(?:patch\.object|monkeypatch\.setattr)\(\s*([\w.]+)\s*,\s*["'](\w+)""")
 _CAPTURES = re.compile(r"\b(?:pytest\.warns|caplog|assertWarns|assertLogs)\b")
 _CONSOLE = ("builtins.print", "builtins.input", "sys.stdin", "sys.stdout", "sys.stderr")
 _MAY_CHANGE = {
@@ -57,17 +57,18 @@ def plan_calls(suite: Suite, entry_point: str, tolerance: float | None) -> Suite
     return SuitePlan(job, messages, tests, needs_pytest=False)
 
 
-def plan_sources(suite: Suite, shared_process: bool) -> SuitePlan:
+def plan_sources(suite: Suite, shared_process: bool, isolated: bool) -> SuitePlan:
     text, entry_point = "\n".join(suite.setup + suite.sources), suite.entry_point
     sources = [read_source(source, entry_point) for source in suite.sources]
-    if suite.is_file and not entry_point and (entry_point := copied_solution(suite.sources[0])):
-        sources = [read_source(suite.sources[0], entry_point)]
     if shared_process and not entry_point and not any(map(uses_program, suite.setup + suite.sources)):
         raise InvalidTask(NEVER_USED)
     if not shared_process and (shared := _shared_state(text)):
         raise InvalidTask(
             f"the tests mock or capture through {shared[0]}, which needs `shared_process: true`"
         )
+    refused = refused_call(suite.setup + suite.sources, suite.starter_code)
+    if refused and isolated and not _shared_state(text):  # a mock needs nothing of the sandbox
+        raise InvalidTask(f"the task uses `{refused}`, which the sandbox does not provide")
 
     job = _job(suite, entry_point, sources, text)
     if suite.is_file and sources[0].functions:
@@ -99,7 +100,9 @@ def _shared_state(text: str) -> list[str]:
     """What the tests mock or capture. From their own process, that works only for the console."""
     targets = _PATCH_BY_NAME.findall(text) + _CAPTURES.findall(text)
     for owner, name in _PATCH_OF_OBJECT.findall(text):
-        if owner == "solution" or owner in sys.stdlib_module_names:
+        root = owner.partition(".")[0]
+        is_imported = re.search(rf"(?m)^\s*(?:from (?!solution\b)\S+ )?import .*\b{root}\b", text)
+        if root == "solution" or root in sys.stdlib_module_names or is_imported:
             targets.append(f"{owner}.{name}")
     return [target for target in targets if target not in _CONSOLE]
 

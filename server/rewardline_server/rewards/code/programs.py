@@ -4,39 +4,43 @@ import ast
 import re
 import textwrap
 import warnings
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from typing import Any
 
+from rewardline import Sample
+from rewardline_server.rewards.answers import CodeBlock, find_code
+from rewardline_server.rewards.code.languages import LANGUAGES, canonical_name, labels_of, starter
 from rewardline_server.rewards.code.sources import undefined_names
 from rewardline_server.rewards.code.suites import Suite
-from rewardline_server.rewards.parsing.answers import answer_blocks, fenced_blocks
 
 MAX_BLOCKS = 20
 """Only this many, from the end, are considered."""
 
-_FENCES = {"python": ("python", "py", "python3"), "cpp": ("cpp", "c++"), "nodejs": ("javascript", "js")}
 _DEFINITION = re.compile(r"(?m)^[ \t]*(?:async +)?(?:def|class) +(\w+)")
 _READS = re.compile(r"\b(input|stdin|fileinput)\b|\b(open|read)\(\s*0\b")
 _WRITES = re.compile(r"\b(print|stdout|write)\b")
 _UNREADABLE = (SyntaxError, ValueError, RecursionError, MemoryError)
 
 
-def find_program(text: str, suite: Suite, language: str) -> str:
-    """The last code block that is no demonstration or excerpt, or with no block the whole text."""
-    blocks = fenced_blocks(text, _FENCES.get(language, (language,)))[-MAX_BLOCKS:]
-    if not blocks:
-        return (answer_blocks(text) or [""])[-1] if text.lstrip().startswith("<answer>") else text
-    is_cut_off = text.count("```") % 2  # then an earlier block is a draft that the policy gave up
-    if len(blocks) == 1 or is_cut_off:
-        return blocks[-1]
-    if language != "python":
-        programs = [block for block in blocks if re.search(r"\bmain\s*\(", block)]
-    elif suite.is_stdio:
-        programs = [block for at, block in enumerate(blocks) if _is_whole_script(block, blocks[:at])]
-    else:
-        wanted = _tested_names(suite)
-        programs = [block for block in blocks if _defines(block, wanted, suite.entry_point)]
-    return (programs or blocks)[-1]
+def find_program(sample: Sample, suite: Suite, languages: Sequence[str]) -> tuple[str, CodeBlock]:
+    """The last code block that is no demonstration or excerpt, and which of `languages` to run it as."""
+    blocks = find_code(sample, labels_of(*languages))[-MAX_BLOCKS:] or [CodeBlock("")]
+    labels = (canonical_name(block.language) for block in blocks)
+    found = list(
+        zip((label if label in languages else languages[0] for label in labels), blocks, strict=True)
+    )
+    if len(blocks) == 1 or not blocks[-1].closed:  # before an unfinished block, any other is a draft
+        return found[-1]
+    codes = [block.code for block in blocks]
+    whole = (each for at, each in enumerate(found) if _is_program(each[0], codes[at], codes[:at], suite))
+    return [found[-1], *whole][-1]
+
+
+def stubbed_function(suite: Suite) -> str:
+    """The starter code's last function, if the tests' source names it."""
+    names = re.findall(r"(?m)^def +(\w+)", suite.starter_code)
+    is_tested = names and any(re.search(rf"\b{names[-1]}\b", source) for source in suite.sources)
+    return names[-1] if is_tested else ""
 
 
 def function_to_call(suite: Suite, program: str) -> str:
@@ -82,6 +86,21 @@ def complete_stub(stub: str, program: str, entry_point: str) -> str:
         return program
     body = program if program.lstrip("\n")[0] in " \t" else textwrap.indent(program, "    ")
     return f"{stub.rstrip()}\n{body}"
+
+
+def _is_program(language: str, block: str, earlier: list[str], suite: Suite) -> bool:
+    if language == "python":
+        if suite.is_stdio:
+            return _is_whole_script(block, earlier)
+        return _defines(block, _tested_names(suite), suite.entry_point)
+    if language not in LANGUAGES:
+        return bool(re.search(r"\b[mM]ain\s*\(", block))
+    if suite.is_stdio:
+        return bool(LANGUAGES[language].script.search(block))
+    definition, tests = LANGUAGES[language].definition, "\n".join(suite.sources)
+    wanted = starter.defined_names(suite.starter_code, definition)[-1:]
+    called = set(re.findall(r"([\w$]+)\s*\(", tests)) - set(starter.defined_names(tests, definition))
+    return not set(wanted or called - {"main"}).isdisjoint(starter.defined_names(block, definition))
 
 
 def _tested_names(suite: Suite) -> set[str]:

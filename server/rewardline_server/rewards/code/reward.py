@@ -2,10 +2,11 @@
 
 import asyncio
 import platform
-from collections.abc import Generator, Sequence
-from contextlib import closing
-from dataclasses import dataclass, replace
-from functools import cache, partial
+import sys
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cache
 from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec
 from typing import Annotated, Any, Literal
@@ -13,18 +14,23 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from rewardline import ConfigError, InvalidTask, Sample, Score, reward
+from rewardline_server.rewards.answers import CodeBlock
 from rewardline_server.rewards.built_in import CONFIG_ONLY, LIMIT, BuiltIn, ignores
-from rewardline_server.rewards.code import plans, programs, sandbox_fusion, scores
-from rewardline_server.rewards.code.outputs import OutputJudge
+from rewardline_server.rewards.code import sandbox_fusion, scores
+from rewardline_server.rewards.code.execution import Execution, Report, describe_cases, shared_launcher
+from rewardline_server.rewards.code.languages import LANGUAGES, canonical_name
+from rewardline_server.rewards.code.programs import find_program
 from rewardline_server.rewards.code.suites import Suite, read_suite
-from rewardline_server.sandbox.inside.confinement import FILE_BYTES
-from rewardline_server.sandbox.launcher import Launcher, SandboxError
-from rewardline_server.sandbox.limits import Budget
-from rewardline_server.sandbox.runs import Program, Sandbox, TestResult
+from rewardline_server.sandbox import toolchains
+from rewardline_server.sandbox.errors import SandboxError
+from rewardline_server.sandbox.inside.confinement import can_move_files
 
 VERSION = 1
 
-_Outcomes = Generator[TestResult, None, None]
+BUILT_IN_LANGUAGES = ("python", *LANGUAGES)
+
+_JUDGING_THREAD = ThreadPoolExecutor(1, "checker")
+"""Judges remote programs' outputs off the event loop. A launcher serves one thread at a time."""
 
 
 def _is_installed(package: str) -> str:
@@ -34,7 +40,7 @@ def _is_installed(package: str) -> str:
 
 
 @reward
-@ignores("prompt", "info")
+@ignores("info")
 @dataclass
 class Code(BuiltIn):
     """1 if the program passes all the tests in `answer`; with `fraction`, the share that it passes."""
@@ -50,9 +56,12 @@ class Code(BuiltIn):
         LIMIT,
     ] = 120.0
     memory_mb: Annotated[int, Field(ge=64), LIMIT] = 1024
-    language: Annotated[str, Field(pattern=r"^\w+$", description="Any but python needs sandbox_url.")] = (
-        "python"
-    )
+    language: Annotated[
+        str | None,
+        Field(
+            pattern=r"^[\w+#]+$", description="By default the answer's, or python. `any` takes the fence's."
+        ),
+    ] = None
     sandbox: Annotated[Literal["landlock", "none"], CONFIG_ONLY] = "landlock"
     shared_process: Annotated[
         bool, Field(description="Run the tests in the program's process, where it could cheat."), CONFIG_ONLY
@@ -61,106 +70,97 @@ class Code(BuiltIn):
     sandbox_url: Annotated[str | None, Field(pattern="^https?://"), CONFIG_ONLY] = None
 
     timeout = 60.0  # for the worker's own CPU time, which goes on reading tests and comparing outputs
+    waits = True  # programs may sleep, and waiting for a core changes no score
 
     def __post_init__(self) -> None:
-        if self.is_remote and not self.sandbox_url:
+        if not self.sandbox_url and self._configured_language not in ("", "any", *BUILT_IN_LANGUAGES):
             raise ConfigError(
-                "only python is built in; name a SandboxFusion server as `sandbox_url`", "language"
+                f"only {', '.join(BUILT_IN_LANGUAGES)} are built in; name a SandboxFusion server as `sandbox_url`",
+                "language",
             )
 
     @property
     def is_remote(self) -> bool:
-        return self.language != "python"
+        return bool(self.sandbox_url) and self._configured_language not in ("", "any", "python")
 
     @property
     def versions(self) -> Any:
-        return _versions(self.packages)
+        used = [each for name, each in LANGUAGES.items() if self._configured_language in ("", "any", name)]
+        commands = [] if self.is_remote else [language.command for language in used]
+        return _versions(self.packages) | {command: toolchains.version(command) for command in commands}
 
     def __call__(self, sample: Sample) -> Score:
-        suite, source = self._read(sample)
-        run = self._run_script if suite.is_stdio else self._run_tests
+        suite = read_suite(sample.answer)
+        languages = self._languages(suite)
+        for name in languages:  # all of them, or a policy could choose a missing one and so escape its 0
+            if name in LANGUAGES:
+                LANGUAGES[name].find_toolchain()
+        language, block = find_program(sample, suite, languages)
         try:
-            score = run(suite, source)
+            report = self._execution.run(suite, block.code, LANGUAGES.get(language))
         except SandboxError:  # it may have been killed; a new one gets one try
-            _launcher.cache_clear()
-            score = run(suite, source)
-        return score if source.strip() else Score(0.0, "no program", score.details)
+            shared_launcher.cache_clear()
+            report = self._execution.run(suite, block.code, LANGUAGES.get(language))
+        return self._score(report, block, languages)
 
     async def call_remote(self, samples: Sequence[Sample], seconds: float) -> list[Score]:
-        suite, source = self._read(samples[0])
+        suite = read_suite(samples[0].answer)
+        language, block = find_program(samples[0], suite, self._languages(suite))
         if not suite.is_stdio:
-            raise InvalidTask(f"tests for {self.language} must be inputs and outputs")
-        run_on = partial(sandbox_fusion.run, self.sandbox_url or "", source, self.language)
-        runs = (run_on(stdin, self.time_limit, self.memory_mb) for stdin, _ in suite.cases)
-        judge = OutputJudge.for_suite(suite, self.float_tolerance)
-        outcomes = []
-        for run, case in zip(await asyncio.gather(*runs, return_exceptions=True), suite.cases, strict=True):
-            if isinstance(run, BaseException):
-                raise run
-            outcomes.append(judge(run, case.expected))
-        return [scores.score(outcomes, _describe_cases(suite), self.fraction)]
+            raise InvalidTask(f"tests for {language} on SandboxFusion must be inputs and outputs")
+        inputs = [case.given for case in suite.cases]
+        runs = await sandbox_fusion.run(self.sandbox_url or "", block.code, language, inputs, self.time_limit)
 
-    def _read(self, sample: Sample) -> tuple[Suite, str]:
-        suite = read_suite(sample.answer)
-        if suite.language and not suite.language.lower().startswith(self.language):
-            raise InvalidTask(
-                f"the tests are for {suite.language!r:.50}, and this reward runs {self.language}"
-            )
-        return suite, programs.find_program(sample.final_text, suite, self.language)
+        def judge() -> Report:
+            return list(map(self._execution.judge(suite), runs, suite.cases)), describe_cases(suite)
 
-    def _run_script(self, suite: Suite, source: str) -> Score:
-        if any(len(expected) > FILE_BYTES for _, expected in suite.cases):
-            raise InvalidTask(
-                f"an expected output is longer than the {FILE_BYTES >> 20} MB that a program may write"
-            )
-        sandbox, program = self._sandbox(with_pytest=False), Program(source, suite.imports, prelude=True)
-        judge = OutputJudge.for_suite(suite, self.float_tolerance)
-        outcomes = (judge(sandbox.run_script(program, stdin), expected) for stdin, expected in suite.cases)
-        return scores.score(self._collect(outcomes, sandbox), _describe_cases(suite), self.fraction)
+        report = await asyncio.get_running_loop().run_in_executor(_JUDGING_THREAD, judge)
+        return [self._score(report, block, [language])]
 
-    def _run_tests(self, suite: Suite, source: str) -> Score:
-        helpers, stub = programs.split_starter(suite)
-        if helpers:
-            suite = replace(suite, setup=[helpers, *suite.setup])
-        if suite.cases:
-            plan = plans.plan_calls(suite, programs.function_to_call(suite, source), self.float_tolerance)
-        else:
-            plan = plans.plan_sources(suite, self.shared_process)
-        source = programs.complete_stub(stub, source, suite.entry_point)
-        preamble = "\n".join(filter(None, (suite.imports, helpers)))
-        program = Program(source, preamble, prelude=bool(suite.cases) or programs.is_leetcode_style(source))
-        sandbox = self._sandbox(plan.needs_pytest)
-        outcomes = sandbox.run_tests(
-            program, plan.job, plan.messages, self.shared_process and not suite.cases
+    @property
+    def _configured_language(self) -> str:
+        return canonical_name(self.language or "")
+
+    @property
+    def _execution(self) -> Execution:
+        return Execution(
+            isolated=self.sandbox != "none",
+            packages=self.packages,
+            time_limit=self.time_limit,
+            total_time_limit=self.total_time_limit,
+            memory_mb=self.memory_mb,
+            float_tolerance=self.float_tolerance,
+            shared_process=self.shared_process,
+            run_all=self.fraction,
         )
-        return scores.score(self._collect(outcomes, sandbox), plan.tests, self.fraction)
 
-    def _sandbox(self, with_pytest: bool) -> Sandbox:
-        budget = Budget(self.time_limit, max(self.time_limit, self.total_time_limit))
-        return Sandbox(_launcher(self.sandbox != "none", self.packages, with_pytest), budget, self.memory_mb)
+    def _languages(self, suite: Suite) -> list[str]:
+        """The languages that the program may be in. The first is assumed where the fence names none."""
+        configured, stated = self._configured_language, canonical_name(suite.language)
+        if configured not in ("", "any"):
+            if stated not in ("", "any", configured):
+                raise InvalidTask(f"the tests are for {stated!r}, and this reward runs {configured}")
+            return [configured]
+        default = "python" if stated in ("", "any") else stated
+        if default not in BUILT_IN_LANGUAGES:
+            raise InvalidTask(f"the tests are for {stated!r}, which needs a reward with a `sandbox_url`")
+        if suite.is_stdio and "any" in (configured, stated):  # tests that are source have their own language
+            return list(dict.fromkeys((default, *BUILT_IN_LANGUAGES)))
+        return [default]
 
-    def _collect(self, outcomes: _Outcomes, sandbox: Sandbox) -> list[TestResult]:
-        """Run tests until the score is settled or the time is spent."""
-        collected = []
-        with closing(outcomes):
-            for outcome in outcomes:
-                collected.append(outcome)
-                if sandbox.budget.is_spent or (scores.is_failure(outcome) and not self.fraction):
-                    break
-        for failure in set(filter(scores.is_failure, collected)):
-            sandbox.check_disk(failure.message)
-        return collected
-
-
-def _describe_cases(suite: Suite) -> list[scores.Description]:
-    return [scores.Description({"input": stdin, "expected": expected}) for stdin, expected in suite.cases]
-
-
-_launcher = cache(Launcher)
+    def _score(self, report: Report, block: CodeBlock, languages: list[str]) -> Score:
+        score = scores.score(*report, self.fraction)
+        if not block.code.strip():
+            return Score(0.0, "no program", score.details)
+        if score.value == 0 and block.language and canonical_name(block.language) not in languages:
+            reason = f"the program is marked as {block.language:.20}, and must be in {' or '.join(languages)}"
+            return Score(0.0, reason, score.details)
+        return score
 
 
 @cache
-def _versions(packages: tuple[str, ...]) -> dict[str, str]:
+def _versions(packages: tuple[str, ...]) -> dict[str, Any]:
     owners = packages_distributions() if packages != ("numpy",) else {"numpy": ["numpy"]}
     names = ["pytest", "sortedcontainers", *(name for each in packages for name in owners.get(each, ()))]
-    return {"python": platform.python_version()} | {name: version(name) for name in names}
+    host = {"python": platform.python_version(), "moves_files": sys.platform == "linux" and can_move_files()}
+    return host | {name: version(name) for name in names}

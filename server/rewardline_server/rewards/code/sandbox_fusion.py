@@ -1,5 +1,6 @@
 """Programs in other languages, run by a SandboxFusion server. Their output is judged here."""
 
+import asyncio
 from typing import Any
 
 from rewardline_server.remote.http_client import RemoteError, shared_client, with_path
@@ -8,25 +9,31 @@ from rewardline_server.sandbox.runs import SHOWN, TestResult
 CONCURRENCY = 64
 COMPILE_SECONDS = 20
 
+_ITS_NAMES = {"javascript": "nodejs", "r": "R"}
+
 
 async def run(
-    url: str, program: str, language: str, stdin: str, seconds: float, memory_mb: int
-) -> bytes | TestResult:
-    """What the program wrote, or how it failed."""
+    url: str, program: str, language: str, inputs: list[str], seconds: float
+) -> list[bytes | TestResult]:
+    """For each input, what the program wrote or how it failed."""
+    # No memory limit is sent: the server applies it to address space, where Java, Node and rustc cannot start.
     request = {
         "code": program,
-        "language": language,
-        "stdin": stdin,
+        "language": _ITS_NAMES.get(language, language),
         "compile_timeout": COMPILE_SECONDS,
         "run_timeout": seconds,
-        "memory_limit_MB": memory_mb,
     }
     server = shared_client(with_path(url, "/run_code"), None, CONCURRENCY, None)
-    reply = await server.post(request, COMPILE_SECONDS + seconds + 30)
-    try:
-        return _read(reply)
-    except (LookupError, TypeError, AttributeError):
-        raise RemoteError("the answer is not SandboxFusion's") from None
+    posts = (server.post(request | {"stdin": stdin}, COMPILE_SECONDS + seconds + 30) for stdin in inputs)
+    runs = []
+    for reply in await asyncio.gather(*posts, return_exceptions=True):
+        if isinstance(reply, BaseException):
+            raise reply
+        try:
+            runs.append(_read(reply))
+        except (LookupError, TypeError, AttributeError):
+            raise RemoteError("the answer is not SandboxFusion's") from None
+    return runs
 
 
 def _read(reply: dict[str, Any]) -> bytes | TestResult:

@@ -1,6 +1,7 @@
 """From the outcome of each test to a score that explains itself."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -14,6 +15,14 @@ TESTS_EXPLAINED = 10
 """This many of the first tests, and as many failures."""
 TEXT_BYTES = 32_000
 """For all the texts in `details`."""
+
+_CAUSES = {
+    r"ModuleNotFoundError: No module named '(\w+)'": r"the program imports '\1', which the config's `packages` lack",
+    r"Error: Cannot find module ('.*')": r"the program imports \1, which is not part of Node",
+    r"(?:Syntax|Indentation)Error: (.*)": r"the program has a syntax error, or is in another language: \1",
+    r"PermissionError: (.*)": r"the sandbox refused something: \1",
+    r"the program does not compile.*": r"\g<0>",
+}
 
 
 class Description(NamedTuple):
@@ -35,6 +44,8 @@ def score(outcomes: Sequence[TestResult], tests: Sequence[Description], fraction
     reason = ", ".join(
         [f"{passed} of {total} tests passed", *(f"{count} {name}" for name, count in counts.items())]
     )
+    if cause := next(filter(None, map(_cause, outcomes)), None):
+        reason += f": {_shown(cause)}"
     value = passed / total if fraction else float(passed == total)
     return Score(value, reason, {"tests": _list_tests(outcomes, tests)})
 
@@ -59,5 +70,17 @@ def _texts(outcome: TestResult, test: Description) -> dict[str, str]:
     lines = test.source.split("\n") if outcome.line else []
     if 0 < outcome.line <= len(lines) and (line := lines[outcome.line - 1].strip()) != texts["test"]:
         texts["line"] = line
+    return {key: _shown(text) for key, text in texts.items()}
+
+
+def _shown(text: str) -> str:
     # An error's message may hold half of a surrogate pair, which JSON cannot carry.
-    return {key: text[:SHOWN].encode(errors="replace").decode() for key, text in texts.items()}
+    return text[:SHOWN].encode(errors="replace").decode()
+
+
+def _cause(outcome: TestResult) -> str | None:
+    """A cause of failure that may lie in the set-up, and so belongs in the reason."""
+    if outcome.verdict != "exception":
+        return None
+    matches = ((re.match(pattern, outcome.message), text) for pattern, text in _CAUSES.items())
+    return next((match.expand(text) for match, text in matches if match), None)

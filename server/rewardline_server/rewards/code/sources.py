@@ -8,6 +8,7 @@ import sys
 import warnings
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from types import CodeType
 from typing import Any
@@ -18,6 +19,13 @@ from rewardline_server.sandbox.inside.tester import FILE
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
 _NEEDS_A_TREE = re.compile(r"\bdef\s+test|__main__|\bimport\b|\bcheck\b(?s:.*)\bcheck\b")
 _USES_PYTEST = re.compile(r"\b(pytest|unittest|TestCase)\b")
+_REFUSED = re.compile(
+    r"\b(?:os\.(?:utime|symlink|link|fork|system|popen)|subprocess\.(?:run|call|Popen|check_\w+)|socket\.socket)(?=\()"
+    r"|(?<=\.)(?:chmod|symlink_to|st_mode)\b|\bmultiprocessing\.\w+"
+)
+_REFUSED_IMPORT = re.compile(
+    r"(?m)^(?:import|from) (subprocess|multiprocessing|socket|urllib\.request|smtplib)\b"
+)
 
 
 @dataclass(frozen=True)
@@ -70,10 +78,19 @@ def uses_program(text: str) -> bool:
     return bool(names or re.search(r"\b(from|import)\s+solution\b", text))
 
 
-def copied_solution(text: str) -> str:
-    """The function under test, in a file that holds a copy of it and so would never use the program."""
-    names = re.findall(r"(?m)^def\s+(?!test|check\b|main\b|_)(\w+)", text)
-    return names[0] if len(names) == 1 and not uses_program(text) else ""
+def refused_call(tests: list[str], starter_code: str) -> str:
+    """A use of processes, the network, links, or files' modes and dates, which would fail every program."""
+    if imported := _REFUSED_IMPORT.search(starter_code):
+        return imported[1]
+    with warnings.catch_warnings(action="ignore"), suppress(SyntaxError):
+        nodes: list[ast.AST] = [ast.parse(text) for text in tests if _REFUSED.search(text)]
+        while nodes:
+            node = nodes.pop()
+            if isinstance(node, ast.Attribute) and (found := _REFUSED.search(f"{ast.unparse(node)}(")):
+                return found[0]
+            if not (isinstance(node, ast.Try) and node.handlers):  # there the tests allow for a refusal
+                nodes += ast.iter_child_nodes(node)
+    return ""
 
 
 def _read_tree(tree: ast.Module, text: str, entry_point: str, filename: str) -> CompiledTests:

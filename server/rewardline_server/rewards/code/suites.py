@@ -18,12 +18,16 @@ _TEST_KEYS = (
     *("tests", "test", "test_code", "test_list", "test_cases", "unit_tests", "input_output"),
     *("functional", "pytest", "assert_case"),
     *("public_tests", "private_tests", "generated_tests", "public_test_cases", "private_test_cases"),
+    "official_tests",
 )
 _COLUMN_PAIRS = (("inputs", "outputs"), ("input", "output"), ("stdin", "stdout"))
 _NAME_KEYS = ("entry_point", "fn_name", "func_name")
 _SETUP_KEYS = ("test_imports", "test_setup_code", "setup")
 _CALL_TYPES, _STDIO_TYPES = ("functional", "function_call"), ("stdin", "stdin_stdout", "stdio")
-_TASK_KEYS = {*_NAME_KEYS, *_SETUP_KEYS, "starter_code", "import_prefix", "metadata", "language", "compare"}
+_TASK_KEYS = {
+    *(*_NAME_KEYS, *_SETUP_KEYS, "starter_code", "import_prefix", "metadata", "language", "compare"),
+    *("checker", "generated_checker", "input_mode", "interaction_format"),
+}
 _DESCRIPTIVE_KEY = re.compile(
     r"(\w+_)?(id|index|name|title|url|source|dataset|split|platform|difficulty|tags|date|version|notes?|comment"
     r"|description|explanation|question|problem|prompt|solutions?)"
@@ -55,6 +59,8 @@ class Suite:
     imports: str = ""
     """Source that the data set runs before the program."""
     language: str = ""
+    checker: str = ""
+    """Python source that judges a script's output."""
 
     @property
     def is_stdio(self) -> bool:
@@ -69,11 +75,13 @@ def read_suite(answer: Any) -> Suite:
     if not suite.cases and not suite.sources:
         raise InvalidTask("the answer has no tests")
     if suite.cases and suite.sources:
-        raise InvalidTask("each test must be Python source, or else each an {input, output} object")
+        raise InvalidTask("each test must be source, or else each an {input, output} object")
     suite.is_file &= len(suite.sources) == 1
     suite.calls_function |= bool(suite.cases and suite.entry_point)
     if suite.is_stdio:
         suite.cases = [Case(_stream_text(given), _stream_text(expected)) for given, expected in suite.cases]
+    elif suite.checker:
+        raise InvalidTask("a checker needs tests that are a script's inputs and outputs")
     return suite
 
 
@@ -116,7 +124,7 @@ def _add_item(suite: Suite, item: Any) -> None:
             suite.cases.append(Case(given, expected))
             _read_task(suite, {str(key): value for key, value in rest.items()})
         case _:
-            raise InvalidTask("each test must be Python source, or else each an {input, output} object")
+            raise InvalidTask("each test must be source, or else each an {input, output} object")
 
 
 def _add_fields(suite: Suite, fields: dict[str, Any]) -> None:
@@ -155,6 +163,11 @@ def _read_task(suite: Suite, fields: dict[str, Any]) -> None:
     suite.starter_code = _text(fields, "starter_code") or suite.starter_code
     suite.imports = _text(fields, "import_prefix") or suite.imports
     suite.language = _text(fields, "language") or suite.language
+    suite.checker = _text(fields, "checker") or _text(fields, "generated_checker") or suite.checker
+    if _text(fields, "interaction_format"):
+        raise InvalidTask("the task is interactive, and programs are run only on fixed inputs")
+    if _text(fields, "input_mode") not in ("", "stdio"):
+        raise InvalidTask("the task's `input_mode` must be `stdio`")
     if (compare := _text(fields, "compare")) not in ("", "tokens", "lines"):
         raise InvalidTask("`compare` must be `tokens` or `lines`")
     suite.by_lines |= compare == "lines"
@@ -204,7 +217,9 @@ def _stream_text(value: Any) -> str:
     match value:
         case list():  # APPS gives some as lists of lines
             return "".join(f"{_stream_text(line)}\n" for line in value)
-        case str() | bool() | float():
+        case str():
+            return value.replace("\r\n", "\n")  # as Codeforces stores them; C++ and Node would keep the `\r`
+        case bool() | float():
             return str(value)
         case int():
             return str(Decimal(value))  # `str` alone refuses more than 4,300 digits

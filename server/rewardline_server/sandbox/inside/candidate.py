@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from rewardline_server.sandbox.inside import prelude, process_state
-from rewardline_server.sandbox.inside.link import Link, Severed
+from rewardline_server.sandbox.inside.link import Disconnected, Link
 
 FILE = "program.py"
 OUT_OF_MEMORY = 99
@@ -20,7 +20,7 @@ OUT_OF_MEMORY = 99
 
 def load(program: dict[str, Any], module: ModuleType) -> None:
     """Run a `Program`, given as its fields, in `module`."""
-    module.__file__ = sys.argv[0] = FILE
+    module.__file__, sys.argv[:] = FILE, (FILE, *program["arguments"])
     if program["prelude"]:
         prelude.provide(program["source"])
     for source in filter(None, (program["preamble"], program["source"])):
@@ -70,7 +70,7 @@ def serve_calls(program: dict[str, Any], descriptor: int, shares_folder: bool) -
     try:
         load(program, module)
         _CallServer(descriptor, module).serve()
-    except Severed:
+    except Disconnected:
         return 0
     except BaseException as error:
         return _report(error)

@@ -16,7 +16,15 @@ import warnings
 from importlib import import_module
 from typing import Any, NoReturn
 
-from rewardline_server.sandbox.inside import ROLES, candidate, confinement, plain_data, tester, wire
+from rewardline_server.sandbox.inside import (
+    ROLES,
+    adaptations,
+    candidate,
+    confinement,
+    plain_data,
+    tester,
+    wire,
+)
 
 CONTROL, PEER = 3, 4
 STACK_BYTES = 120 << 20
@@ -40,7 +48,12 @@ def main(channel: int) -> None:
                 wire.send(channel, os.waitstatus_to_exitcode(os.waitpid(argument, 0)[1]))
                 continue
             if not (pid := os.fork()):
-                _child(f"{root}/{ROLES[argument]}", jails[argument], descriptors, pytest)
+                _child(
+                    f"{root}/{ROLES[argument]}",
+                    jails[ROLES[argument]] if jails else None,
+                    descriptors,
+                    pytest,
+                )
             children.add(pid)
             for descriptor in descriptors:
                 os.close(descriptor)
@@ -63,15 +76,15 @@ def _start_pytest(settings: dict[str, Any]) -> Any:
     return session
 
 
-def _prepare(settings: dict[str, Any]) -> list[confinement.Jail | None]:
-    jails: list[confinement.Jail | None] = [None] * len(ROLES)
+def _prepare(settings: dict[str, Any]) -> dict[str, confinement.Jail]:
     standard = [path for path in sys.path if path not in settings["own_path"]]
-    if settings["program"]:
-        program, listable = bytes.fromhex(settings["program"]), standard + settings["packages_path"]
-        jails = [
-            confinement.Jail(f"{settings['root']}/{role}", settings["readable"], listable, program)
-            for role in ROLES
-        ]
+    listable = standard + settings["packages_path"] if settings["packages"] else []
+    jails = {
+        role: confinement.Jail(f"{settings['root']}/{role}", listable, **rules)
+        for role, rules in settings["jails"].items()
+    }
+    if jails:
+        adaptations.install(settings["root"], settings["packages"], settings["packages_path"])
     ceiling = resource.getrlimit(resource.RLIMIT_STACK)[1]
     resource.setrlimit(
         resource.RLIMIT_STACK, (STACK_BYTES if ceiling < 0 else min(STACK_BYTES, ceiling), ceiling)
@@ -123,6 +136,8 @@ def _child(scratch: str, jail: confinement.Jail | None, descriptors: list[int], 
     code = 1
     try:
         job = _confine(scratch, jail, descriptors)
+        if job["task"] == "execute":
+            _execute(job["command"])
         if job["graded"]:
             _seed()
         if job["task"] == "test":
@@ -134,6 +149,13 @@ def _child(scratch: str, jail: confinement.Jail | None, descriptors: list[int], 
             code = candidate.run_script(job["program"], job["graded"])
     finally:
         os._exit(code)
+
+
+def _execute(command: list[str]) -> NoReturn:
+    os.close(CONTROL)
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and a command would inherit that
+        signal.signal(number, signal.SIG_DFL)
+    os.execv(command[0], command)
 
 
 def _seed() -> None:
@@ -152,7 +174,7 @@ def _confine(scratch: str, jail: confinement.Jail | None, descriptors: list[int]
         os.environ["HOME"] = os.environ["TMPDIR"] = scratch
         if not jail:
             os.setsid()  # so that the processes it may start are killed with it
-        confinement.limit(job["memory_bytes"], job["cpu_seconds"])
+        confinement.limit(job["memory_bytes"], job["cpu_seconds"], job["file_bytes"])
         if jail:
             jail.enter()
     except Exception as error:

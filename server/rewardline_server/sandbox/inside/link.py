@@ -2,13 +2,15 @@
 
 import copy
 import operator
+import sys
 from collections.abc import Callable
+from enum import Enum, EnumType, Flag
 from functools import cache, partial
 from importlib import import_module
-from types import CoroutineType
+from types import CoroutineType, FunctionType, GeneratorType, MethodType
 from typing import Any, NoReturn
 
-from rewardline_server.sandbox.inside import nodes, plain_data, wire
+from rewardline_server.sandbox.inside import nodes, plain_data, replicas, wire
 
 # Forwarded only between two handles: a plain operand could be the expected value, as in `f(x) - 0.5`.
 _BINARY = ("add", "sub", "mul", "truediv", "floordiv", "mod", "matmul", "lt", "le", "gt", "ge")
@@ -19,26 +21,44 @@ _UNARY: dict[str, Callable[..., Any]] = {
 # An impostor would be asked to judge itself by these methods of `str` and `set`.
 _JUDGING = ("startswith", "endswith", "issubset", "issuperset", "isdisjoint")
 _FORWARDED = (Exception, SystemExit)
+_BUILT_IN_CLASSES = {
+    kind.__name__: kind for kind in (FunctionType, GeneratorType, enumerate, filter, map, zip)
+}
 
 
-class Severed(BaseException):
+class Disconnected(BaseException):
     """The other process has ended, or has sent something that is no message."""
 
 
 class Handle:
     """An object of the other process. It equals no plain value, whatever its own `__eq__` would say."""
 
-    __slots__ = ("__has_eq", "__link")
+    __slots__ = ("__class_name", "__has_eq", "__link")
 
-    def __init__(self, link: "Link", has_eq: bool) -> None:
+    def __init__(self, link: "Link", has_eq: bool, class_name: str) -> None:
+        object.__setattr__(self, "_Handle__class_name", class_name)
         object.__setattr__(self, "_Handle__link", link)
         object.__setattr__(self, "_Handle__has_eq", has_eq)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:  # type: ignore[override]
+        """For `isinstance`: the object's class, if this process has imported the same one."""
+        module, _, name = self.__class_name.rpartition(".")
+        names = (
+            _BUILT_IN_CLASSES if module == "builtins" else getattr(sys.modules.get(module), "__dict__", {})
+        )
+        kind = names.get(name)
+        return kind if issubclass(type(kind), type) and not issubclass(kind, type) else Handle
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        """A function binds as a method, as one that a decorator returns must."""
+        return MethodType(self, instance) if instance is not None and isinstance(self, FunctionType) else self
 
     def _ask(self, operation: str, *arguments: Any, **keywords: Any) -> Any:
         return self.__link.ask(operation, (self, *arguments), keywords)
 
     def __getattr__(self, name: str) -> Any:
-        if name in _JUDGING or (name.startswith("__") and name not in ("__name__", "__doc__")):
+        if name in _JUDGING or (name.startswith("__") and name not in ("__name__", "__doc__", "__dict__")):
             raise AttributeError(name)
         return self._ask("getattr", name)
 
@@ -122,7 +142,7 @@ class Link:
     """One end of the connection. While it waits for an answer, it answers the other end's calls."""
 
     def __init__(self, descriptor: int, trusts_peer: bool) -> None:
-        self._descriptor = descriptor
+        self._descriptor, self._trusts_peer = descriptor, trusts_peer
         self._write = wire.send if trusts_peer else wire.send_trusted
         self._read = wire.receive_trusted if trusts_peer else wire.receive
         self._mirror = nodes.Mirror(trusts_peer)
@@ -133,13 +153,13 @@ class Link:
         """For the `id` of each imported handle, its owner's number."""
         self.calls = 0
         self.fault: str | None = None
-        """Why the link is severed. It is kept, because a test's bare `except` would swallow `Severed`."""
+        """Why the link is disconnected. It is kept, because a test's bare `except` would swallow `Disconnected`."""
 
     def ask(self, operation: str, arguments: tuple[Any, ...], keywords: dict[str, Any] | None = None) -> Any:
         keywords = keywords or {}
         values = [*arguments, *keywords.values()]
         self.calls += 1
-        self._send(["ask", operation, list(map(self._encode, values)), list(keywords)])
+        self._send(["ask", operation, list(map(self._encode_argument, values)), list(keywords)])
         while (message := self._receive())[0] == "ask":
             self._answer(message)
         try:
@@ -156,9 +176,9 @@ class Link:
         except Exception:
             error = None
         if not isinstance(error, _FORWARDED):
-            self._sever("sent a malformed reply")
+            self._disconnect("sent a malformed reply")
         if isinstance(error, MemoryError):
-            self._sever("memory")
+            self._disconnect("memory")
         if isinstance(error, StopIteration) and operation != "next":
             # As it is, it would end the tests' `all(map(...))` early, with a pass.
             raise RuntimeError("StopIteration")
@@ -178,7 +198,7 @@ class Link:
             split = len(values) - len(names)
             keywords = dict(zip(names, values[split:], strict=True))
         except Exception:
-            self._sever("sent a malformed call")
+            self._disconnect("sent a malformed call")
         given_nodes = self._nodes_received
         mutable = [at for at, value in enumerate(values) if isinstance(value, plain_data.MUTABLE)]
         try:
@@ -197,6 +217,9 @@ class Link:
     def _encode(self, value: Any) -> Any:
         return plain_data.encode(value, self._export)
 
+    def _encode_argument(self, value: Any) -> Any:
+        return self._encode(value)
+
     def _decode(self, data: Any) -> Any:
         return plain_data.decode(data, self._import)
 
@@ -207,11 +230,23 @@ class Link:
             return ["coroutine", self._export(partial(_event_loop().run_until_complete, value))]
         if id(value) in self._numbers:
             return ["yours", self._numbers[id(value)]]
+        if id(type(value)) in self._numbers and issubclass(type(value), Enum):
+            return ["your member", self._numbers[id(type(value))], value.name]
         self._exported[id(value)] = value
         if isinstance(value, type) and issubclass(value, Exception):
             base = next(base for base in value.__bases__ if issubclass(base, Exception))
             return ["exception", id(value), value.__name__, self._encode(base)]
-        return ["mine", id(value), any("__eq__" in vars(base) for base in type(value).__mro__[:-1])]
+        kind = type(value)
+        # Replicas go only to the program: the tests never build anything from its description.
+        if not self._trusts_peer:
+            if kind is FunctionType:
+                return ["function", id(value), self._encode(replicas.describe_function(value))]
+            if kind is EnumType and not issubclass(value, Flag):
+                return ["enum", id(value), self._encode(replicas.describe_enum(value))]
+            if issubclass(kind, Enum) and not issubclass(kind, Flag):
+                return ["member", id(value), self._export(kind), value.name]
+        has_eq = any("__eq__" in vars(base) for base in kind.__mro__[:-1])
+        return ["mine", id(value), has_eq, f"{kind.__module__}.{kind.__name__}"]
 
     def _import(self, data: Any) -> Any:
         kind, number, *more = data
@@ -221,38 +256,53 @@ class Link:
             return _as_coroutine(self._import(number))
         if kind == "yours":
             return self._exported[number]
+        if kind == "your member":
+            return self._exported[number].__members__[more[0]]
         if number not in self._imported:
-            if kind == "exception":  # a class of the same name and ancestry, for `except` to match
-                base = self._decode(more[1])
-                known = isinstance(base, type) and issubclass(base, Exception)
-                self._imported[number] = type(more[0], (base if known else Exception,), {})
-            else:
-                self._imported[number] = Handle(self, more[0] is True)
+            self._imported[number] = self._stand_in(kind, number, more)
             self._numbers[id(self._imported[number])] = number
         return self._imported[number]
 
+    def _stand_in(self, kind: str, number: int, description: list[Any]) -> Any:
+        match [kind, *description]:
+            case ["exception", name, encoded]:  # a class of the same name and ancestry, for `except` to match
+                base = self._decode(encoded)
+                is_known = isinstance(base, type) and issubclass(base, Exception)
+                return type(name, (base if is_known else Exception,), {})
+            case ["function", encoded] if self._trusts_peer:
+                original = Handle(self, False, "")
+                self._numbers[id(original)] = number
+                return replicas.make_function(original, *self._decode(encoded))
+            case ["enum", encoded] if self._trusts_peer:
+                return replicas.make_enum(*self._decode(encoded))
+            case ["member", owner, name] if self._trusts_peer:
+                return self._import(owner)[name]
+            case ["mine", has_eq, str(class_name)]:
+                return Handle(self, has_eq is True, class_name)
+        raise ValueError("not an object")
+
     def _send(self, message: list[Any]) -> None:
         if self.fault:
-            raise Severed
+            raise Disconnected
         try:
             self._write(self._descriptor, [message, self._mirror.write_fields(self._encode)])
         except OSError:
-            self._sever("ended")
+            self._disconnect("ended")
 
     def _receive(self) -> list[Any]:
         try:
             message, fields = self._read(self._descriptor)
             self._nodes_received = self._mirror.read_fields(fields, self._decode)
         except (EOFError, OSError):
-            self._sever("ended")
+            self._disconnect("ended")
         except MemoryError:
-            self._sever("memory")
+            self._disconnect("memory")
         except Exception:
             message = None
         if not (type(message) is list and message):
-            self._sever("sent something that is no reply")
+            self._disconnect("sent something that is no reply")
         return message
 
-    def _sever(self, fault: str) -> NoReturn:
+    def _disconnect(self, fault: str) -> NoReturn:
         self.fault = self.fault or fault
-        raise Severed
+        raise Disconnected

@@ -3,12 +3,13 @@
 import builtins
 import io
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from enum import Enum
 from importlib import import_module
-from types import ModuleType
+from types import CoroutineType, ModuleType, SimpleNamespace
 from typing import Any
 
-from rewardline_server.sandbox.inside import nodes, process_state
+from rewardline_server.sandbox.inside import nodes, plain_data, process_state
 from rewardline_server.sandbox.inside.link import Handle, Link
 
 MODULE = "tests"
@@ -22,6 +23,11 @@ _USUAL_IMPORTS = {
 _FILE_ATTRIBUTES = (
     "name closed read readline readlines write writelines seek tell flush close getvalue".split()
 )
+
+_DATABASE_ATTRIBUTES = (
+    "cursor connection execute executemany executescript fetchone fetchmany fetchall commit rollback close "
+    "description rowcount lastrowid total_changes keys"
+).split()
 
 
 class BrokenTests(BaseException):
@@ -39,6 +45,8 @@ class RemoteProgram(Link):
         self.could_cause_a_skip = False
         """It has lacked a name or given data, which `skipif` or `parametrize` may have read."""
         self.last_returned: list[Any] = []
+        self.unusable = ""
+        """The class of an object that the tests have passed, and that no program could use."""
 
     def look_up(self, name: str) -> list[Any]:
         """What the program calls `name`, as a list of one or none."""
@@ -64,7 +72,19 @@ class RemoteProgram(Link):
         attribute = arguments[1] if operation.endswith("attr") else ""
         if not (id(target) in self._exported and _is_allowed(operation, target, attribute)):
             raise AttributeError("this is not available to the program")
+        if attribute == "__dict__":
+            return {name: value for name, value in vars(target).items() if not name.startswith("_")}
         return super().perform(operation, arguments, keywords)
+
+    def _encode_argument(self, value: Any) -> Any:
+        """Only what the tests pass unasked can make them invalid, so a program cannot bring that about."""
+
+        def export(each: Any) -> Any:
+            if id(each) not in self._exported and id(each) not in self._numbers and not _is_usable(each):
+                self.unusable = self.unusable or type(each).__qualname__
+            return self._export(each)
+
+        return plain_data.encode(value, export)
 
     def as_module(self, name: str) -> ModuleType:
         """For `from solution import f`. `import *` brings nothing, or the program could replace `abs`."""
@@ -98,14 +118,28 @@ class Builtins(dict[str, Any]):
         return nodes.CLASSES[name]  # Python turns a KeyError into a NameError
 
 
+def _is_usable(value: Any) -> bool:
+    """Whether `_is_allowed` lets a program do what is usually done with such an object."""
+    kind = type(value)
+    if kind is object or kind in nodes.CLASSES.values() or callable(value):
+        return True
+    is_known = kind.__module__ in (MODULE, "tempfile", "sqlite3", "unittest.mock")
+    return is_known or isinstance(value, Iterator | CoroutineType | Enum | SimpleNamespace)
+
+
 def _is_allowed(operation: str, target: Any, attribute: str) -> bool:
     """Whether the program may do this to an object that the tests have handed it."""
     if operation in ("call", "iter", "next", "len", "bool", "isinstance"):
         return True
+    if operation == "getattr" and attribute in ("__name__", "__doc__"):
+        return True
+    if type(target).__module__ == MODULE or type(target) is SimpleNamespace:
+        return not attribute.startswith("_") or (operation == "getattr" and attribute == "__dict__")
     if attribute.startswith("_"):
         return False
-    if type(target).__module__ == MODULE:
-        return True
+    if type(target).__module__ == "sqlite3":
+        is_read = operation == "getattr" and attribute in _DATABASE_ATTRIBUTES
+        return is_read or operation in ("enter", "exit", "getitem")
     if isinstance(target, io.IOBase) or type(target).__module__ == "tempfile":
         return operation in ("enter", "exit") or (operation == "getattr" and attribute in _FILE_ATTRIBUTES)
     # A mock's own methods, such as `configure_mock`, could rewrite what it has recorded.

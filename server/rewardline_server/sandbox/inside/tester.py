@@ -171,8 +171,11 @@ def _attempt(step: Callable[[], None], program: RemoteProgram | None) -> dict[st
         report = {"verdict": verdict, "message": message, "line": _failing_line(error)}
     if not program:
         return report
+    if program.unusable:
+        message = f"the tests pass a {program.unusable} to the program, which needs `shared_process: true`"
+        return {"verdict": "invalid", "message": message}
     if program.fault:
-        return {"verdict": "severed", "message": program.fault}
+        return {"verdict": "disconnected", "message": program.fault}
     return report | {"contacted": program.calls > 0, "used": program.was_used}
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from rewardline import Sample
 from rewardline_server.rewards.code.programs import find_program
 from rewardline_server.rewards.code.suites import read_suite
 from tests.server.programs import ASSERTS, CALLS, CHECK, STDIO, TRIPLE, grade
@@ -11,7 +12,7 @@ SCRIPT = "n = int(input())\nprint(n * n)"
 
 def chosen(answer, *blocks, ending="\n```"):
     text = "\n```\nAnd:\n".join(f"```python\n{block}" for block in blocks) + ending
-    return find_program(text, read_suite(answer), "python")
+    return find_program(Sample(completion=text), read_suite(answer), ["python"])[1].code
 
 
 @pytest.mark.parametrize("answer", [ASSERTS, CHECK, CALLS])

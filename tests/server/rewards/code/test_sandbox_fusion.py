@@ -16,7 +16,7 @@ def step(status="Finished", return_code=0, stdout="", stderr=""):
 class StandIn(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        assert (self.path, request["language"], request["memory_limit_MB"]) == ("/run_code", "cpp", 1024)
+        assert (self.path, request["language"], "memory_limit_MB" in request) == ("/run_code", "cpp", False)
         reply = {
             "echo": {
                 "status": "Success",
@@ -55,7 +55,7 @@ def test_the_programs_faults_score_and_the_servers_do_not(tmp_path, stand_in):
     with serve(tmp_path, config) as service:
         components = service.components("cpp", *samples)
         assert stand_in not in service.http.get("/rewards").text
-        assert service.post(samples=[], rewards=[{"type": "code", "language": "cpp"}]).status_code == 422
+        assert service.post(samples=[], rewards=[{"type": "code", "language": "go"}]).status_code == 422
     assert [each["score"] for each in components] == [0.5, 0, 0, None, None, None]
     assert [each["details"]["tests"][1]["verdict"] for each in components[:3]] == [
         "wrong",

@@ -117,7 +117,10 @@ def test_each_function_of_a_file_has_its_own_verdict_even_after_a_crash():
 
 def test_a_copy_of_the_solution_in_the_tests_is_not_what_is_tested():
     source = f"{TRIPLE}def test_it(): {HOLDS}"
-    assert [grade(program, source).value for program in (TRIPLE, "triple = abs")] == [1, 0]
+    named = {"test": source, "entry_point": "triple"}
+    assert [grade(program, named).value for program in (TRIPLE, "triple = abs")] == [1, 0]
+    with pytest.raises(InvalidTask, match="never use the program"):
+        grade("triple = abs", source)
 
 
 FOLLOWED = {

@@ -70,7 +70,7 @@ FORMS = {
         },
     ),
     "verl": (TRIPLE, {"assert_case": ASSERTS, "inputs": ["", ""], "outputs": [None, None]}),
-    "descriptive keys": (TRIPLE, CALLS | {"task_id": 7, "difficulty": "easy", "checker": None}),
+    "descriptive keys": (TRIPLE, CALLS | {"task_id": 7, "difficulty": "easy", "interactor": None}),
     "huge integers": (
         "f = lambda: 3 * 10**5000",
         '{"fn_name": "f", "inputs": [[]], "outputs": [3%s]}' % ("0" * 5000),
@@ -91,7 +91,7 @@ def test_each_form_passes_the_right_program_and_fails_a_wrong_one(form):
     [
         ("42", "must be test source"),
         ('{"inputs": ["1"', "not JSON"),
-        (CALLS | {"checker": "def accept(a, b): ..."}, "'checker' is not understood"),
+        (CALLS | {"interactor": "def accept(a, b): ..."}, "'interactor' is not understood"),
         ([STDIO[0] | {"unordered": True}], "'unordered' is not understood"),
         ([STDIO[0] | {"testtype": "interactive"}], "not understood"),
         ({"tests": STDIO, "language": "rust"}, "for 'rust'"),

@@ -1,0 +1,137 @@
+"""The host's compilers and interpreters: their commands, and the files that those need."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shlex
+import shutil
+import subprocess
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from rewardline_server.sandbox.errors import SandboxError
+
+Command = tuple[str, ...]
+
+CPP_FLAGS = ("-std=c++17", "-O2", "-w", "-pthread", "-DONLINE_JUDGE")
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    run: Command = ()
+    """Precedes the program's path. `{memory_mb}` stands for the memory limit."""
+    compile: tuple[Command, ...] = ()
+    """Steps that turn the source into a file named `program`. None may start a process."""
+    libraries: tuple[str, ...] = ()
+    """Paths that the program and the compiler may read."""
+    headers: tuple[str, ...] = ()
+    """Paths that only the compiler may read."""
+    reserved_mb: int = 0
+    """Address space that the runtime reserves without using it, added to the memory limit."""
+
+
+@cache
+def version(command: str) -> str | None:
+    """The first line of `command --version`, or `None` if it is not installed."""
+    try:
+        return _output(command, "--version").partition("\n")[0]
+    except SandboxError:
+        return None
+
+
+@cache
+def find_node() -> Toolchain:
+    _require("node", "nodejs")
+    node = _output("node", "--print", "process.execPath").strip()  # version managers put a shim on the PATH
+    flags = ("--max-old-space-size={memory_mb}", "--stack-size=100000", "--v8-pool-size=1", "--random-seed=1")
+    return Toolchain(
+        run=(node, *flags, "--no-warnings", f"--openssl-config={os.devnull}"),
+        libraries=("/usr/share/nodejs",),  # Debian keeps parts of node here
+        reserved_mb=1024,
+    )
+
+
+@cache
+def find_gcc() -> Toolchain:
+    """The steps that g++ would start are run one by one, so the compiler needs no right to start processes."""
+    _require("g++", "g++")
+    precompiled = _precompile_standard_library()
+    compiler = _step(*CPP_FLAGS, *(f"-I{folder}" for folder in precompiled), "-S", "program.cpp")
+    assembler = _step("-c", "program.s")
+    _, *linking = _step("-fno-use-linker-plugin", "-pthread", "program.o", "-o", "program")
+    linker = _locate(_output("g++", "-print-prog-name=ld").strip())
+
+    search_list = _output("g++", "-E", "-v", "-x", "c++", os.devnull).partition("<...> search starts here:")[
+        2
+    ]
+    headers = [line.strip() for line in search_list.partition("End of search list")[0].strip().split("\n")]
+    # Only the libraries: a folder such as /usr/lib also holds Python's packages.
+    folders = {Path(argument[2:]).resolve() for argument in linking if argument.startswith("-L")}
+    libraries = [path for folder in folders for kind in ("*.[ao]", "*.so*") for path in folder.glob(kind)]
+    return Toolchain(
+        compile=(compiler, assembler, (linker, "--strip-all", *linking)),
+        libraries=tuple(sorted(map(str, libraries))),
+        headers=(*precompiled, *headers),
+    )
+
+
+def shared_objects(executable: str) -> list[str]:
+    """The libraries that it is linked to, and their loader."""
+    listing = subprocess.run(
+        [shutil.which("ldd", path=os.defpath) or "ldd", executable],
+        capture_output=True,
+        text=True,
+        check=False,
+    ).stdout
+    return re.findall(r"(?m)(?:^\s*|=> )(/.*) \(0x", listing)
+
+
+def _step(*arguments: str) -> Command:
+    """The one command that g++ would start for these arguments."""
+    line = next(line for line in _output("g++", "-###", *arguments).split("\n")[::-1] if line.startswith(" "))
+    program, *rest = shlex.split(line)
+    return (_locate(program), *rest)
+
+
+def _precompile_standard_library() -> list[str]:
+    """A folder with `bits/stdc++.h` precompiled, which all workers share; none if the cache cannot be written."""
+    key = hashlib.sha256(repr((shutil.which("g++"), version("g++"), CPP_FLAGS)).encode()).hexdigest()[:16]
+    cache_home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    folder = Path(cache_home, "rewardline", f"cpp-{key}").absolute()
+    header, unfinished = folder / "bits/stdc++.h.gch", folder / "unfinished"
+    with suppress(OSError, SandboxError):  # programs then compile more slowly, to the same result
+        header.parent.mkdir(parents=True, exist_ok=True)
+        with open(folder / "source.h", "a+") as source:
+            fcntl.flock(source, fcntl.LOCK_EX)
+            if not header.exists():
+                Path(source.name).write_text("#include <bits/stdc++.h>\n")
+                _output("g++", *CPP_FLAGS, "-x", "c++-header", source.name, "-o", str(unfinished))
+                unfinished.rename(header)
+    return [str(folder)] if os.access(header, os.R_OK) else []
+
+
+def _require(command: str, package: str) -> None:
+    if not version(command):
+        raise SandboxError(
+            f"{command} is not on the service's PATH; install it (`apt install {package}`) and restart the service"
+        )
+
+
+def _locate(program: str) -> str:
+    return shutil.which(program) or program
+
+
+def _output(*command: str) -> str:
+    try:
+        return subprocess.check_output(
+            command,
+            stdin=subprocess.DEVNULL,
+            stderr=subprocess.STDOUT,
+            env=os.environ | {"LC_ALL": "C", "NODE_NO_WARNINGS": "1"},
+            text=True,
+        )
+    except (OSError, subprocess.CalledProcessError) as error:
+        raise SandboxError(f"{command[0]} cannot be used: {error}") from None

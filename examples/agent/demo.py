@@ -1,6 +1,7 @@
 """Teach SmolLM2 to use a calculator, and print held-out success before and after.
 
-Usage, from the repository's root: python examples/agent/demo.py [key=value ...]
+Usage, from the repository's root: python examples/agent/demo.py [--openai] [key=value ...]
+With --openai the episodes are played by `openai_agent.py`.
 """
 
 import json
@@ -50,10 +51,11 @@ def write_problems(folder: Path) -> tuple[Path, Path]:
     return train, test
 
 
-def main(overrides: list[str]) -> None:
+def main(arguments: list[str]) -> None:
+    overrides = [each for each in arguments if each != "--openai"]
     folder = Path("runs") / time.strftime("demo-agent-%Y%m%d-%H%M%S")
     train, test = write_problems(folder / "data")
-    config = Path(__file__).with_name("calculator.yaml")
+    config = Path(__file__).with_name("openai_agent.yaml" if "--openai" in arguments else "calculator.yaml")
     paths = [f"data.train={train}", f"data.eval={test}", f"output={folder / 'run'}"]
     started = time.monotonic()
     if code := subprocess.call([sys.executable, "-m", "rewardline", "train", config, *overrides, *paths]):

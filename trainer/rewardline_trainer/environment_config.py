@@ -1,24 +1,35 @@
 """The `environment` of a run's config."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, FiniteFloat, PositiveFloat, PositiveInt, model_validator
 
 from rewardline.internal.config import Section
+
+RESULT_TOKENS = 1024
+COMMAND_CONCURRENCY = 32
 
 
 class EpisodeLimits(Section):
     max_turns: PositiveInt = 8
     max_tokens: PositiveInt | None = None
-    """Bounds all that follows the prompt, results included. By default every turn and result fits in full."""
-    max_result_tokens: Annotated[int, Field(ge=16)] = 1024
-    """The middle of a longer result or observation is cut out."""
+    """The most tokens after the prompt, results included. By default every turn and result fits in full."""
     timeout: PositiveFloat = 60
-    """Seconds for one reset, step or tool call."""
-    on_timeout: Literal["outage", "result"] = "outage"
-    """With `result`, a tool's time-out is told to the policy. That suits a tool that the policy can make slow."""
+    """Seconds for one reset, step or tool call, or that an agent may take between its calls to the policy."""
     concurrency: PositiveInt = 256
     """The most episodes that one rank has under way."""
+
+    def token_budget(self, max_new_tokens: int) -> int:
+        return self.max_tokens or self.max_turns * (max_new_tokens + RESULT_TOKENS)
+
+
+class StepLimits(EpisodeLimits):
+    """Limits for an environment whose steps the trainer takes."""
+
+    max_result_tokens: Annotated[int, Field(ge=16)] = RESULT_TOKENS
+    """The middle of a longer result or observation is cut out."""
+    on_timeout: Literal["outage", "result"] = "outage"
+    """With `result`, a tool's time-out is told to the policy. That suits a tool that the policy can make slow."""
 
     def token_budget(self, max_new_tokens: int) -> int:
         return self.max_tokens or self.max_turns * (max_new_tokens + self.max_result_tokens)
@@ -27,7 +38,7 @@ class EpisodeLimits(Section):
         return self.timeout
 
 
-class ToolsConfig(EpisodeLimits):
+class ToolsConfig(StepLimits):
     type: Literal["tools"]
     tools: Annotated[list[str], Field(min_length=1)]
     """Functions, as `file.py:name` or `module:name`, or `python` for the service's sandbox."""
@@ -37,19 +48,19 @@ class ToolsConfig(EpisodeLimits):
         return None if tool == "python" and "python" in self.tools else self.timeout
 
 
-class TextConfig(EpisodeLimits):
+class TextConfig(StepLimits):
     type: Literal["text"]
     factory: str
     """A class with `reset(**row)` and `step(text)`."""
 
 
-class TrlConfig(EpisodeLimits):
+class TrlConfig(StepLimits):
     type: Literal["trl"]
     factory: str
-    """What TRL takes as `environment_factory`."""
+    """The class or function that TRL takes as `environment_factory`."""
 
 
-class OpenEnvConfig(EpisodeLimits):
+class OpenEnvConfig(StepLimits):
     type: Literal["openenv"]
     url: Annotated[str, Field(pattern=r"^wss?://[^/]")]
     text_field: str | None = None
@@ -60,6 +71,26 @@ class OpenEnvConfig(EpisodeLimits):
     """What the policy is shown. By default the observation's only field, or else all of it as JSON."""
 
 
+class AgentConfig(EpisodeLimits):
+    type: Literal["agent"]
+    run: str | None = None
+    """A function `solve(base_url, api_key, **row)`, as `file.py:name` or `module:name`."""
+    command: Annotated[list[str], Field(min_length=1)] | None = None
+    """A program and its arguments. It reads the row as JSON on stdin."""
+    max_turns: PositiveInt = 32
+    """The most calls to the policy, in all of an episode's sequences."""
+    default_reward: FiniteFloat = 0.0
+    """The environment's reward when the agent crashes or returns no number."""
+
+    @model_validator(mode="after")
+    def _check_program(self) -> Self:
+        if (self.run is None) == (self.command is None):
+            raise ValueError("give either `run` or `command`")
+        if self.command and "concurrency" not in self.model_fields_set:
+            self.concurrency = COMMAND_CONCURRENCY  # each is a process
+        return self
+
+
 EnvironmentConfig = Annotated[
-    ToolsConfig | TextConfig | TrlConfig | OpenEnvConfig, Field(discriminator="type")
+    ToolsConfig | TextConfig | TrlConfig | OpenEnvConfig | AgentConfig, Field(discriminator="type")
 ]

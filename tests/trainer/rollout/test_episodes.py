@@ -81,7 +81,7 @@ def test_only_sampled_tokens_are_trained_on(play, monkeypatch):
     play(of_class("Counter"), "max_new_tokens=2")
     for row, rollout in enumerate(batches[0].rollouts):
         episode, turns = rollout.episode, [each["content"] for each in rollout.sample.completion[::2]]
-        words = [agents.WORDS[token] for token in episode.token_ids]
+        words = [agents.WORDS[token] for token in episode.sequences[0].token_ids]
         expected = f"assistant {turns[0]} </s> user b </s> assistant {turns[1]} </s> user b b </s> assistant {turns[2]}"
         assert words[words.index("assistant") :][: len(expected.split())] == expected.split()
         assert [
@@ -126,15 +126,15 @@ def test_the_environments_faults_give_null_and_every_environment_is_closed(play,
         "reset": "no route",
         "hang": "took more than 3 s",
         "reward": "not a finite number",
-        "none": None,
+        "none": "from info.total_reward",
     }
     (tmp_path / "data.jsonl").write_text(
         "\n".join(json.dumps({"prompt": "a", "answer": each}) for each in causes)
     )
     for rollout in play(of_class("Unreliable", timeout=3), "reward.max_null_share=1", "group_size=2"):
         cause = causes[rollout.sample.answer]
-        assert (rollout.result.score is None) == bool(cause)
-        assert (cause or "") in rollout.result.components["environment"].reason
+        assert (rollout.result.score is None) == (rollout.sample.answer != "none")
+        assert cause in rollout.result.components["environment"].reason
     events = (tmp_path / "events").read_text().split()
     assert events.count("reset") == events.count("close") == 8
 

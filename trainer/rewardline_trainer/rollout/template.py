@@ -13,12 +13,18 @@ from jinja2 import TemplateError
 from transformers import AutoTokenizer
 
 from rewardline import ConfigError
+from rewardline.completion.calls import ToolCall
+from rewardline.completion.chat_template import opened_mark
+from rewardline.internal.json_text import encode
 from rewardline.internal.text import as_text
 from rewardline.sample import Message
 from rewardline_trainer.config import TrainConfig
+from rewardline_trainer.generation.interface import Completion
 from rewardline_trainer.model.loading import load_stop_ids
 
 TEMPLATE_ERRORS = (TemplateError, TypeError, ValueError)
+MAX_TOKEN_CHARACTERS = 64
+"""A generous bound on a token's length, by which a text is known to be too long without encoding it."""
 _STAND_IN = "rewardlinestandin"
 _REMEDY = "set `chat_template` to a file that does, such as examples/agent/template.jinja for a ChatML model"
 
@@ -28,7 +34,7 @@ class Rendered(NamedTuple):
 
     token_ids: list[int]
     opening: str = ""
-    """`<think>` where the template opens the reasoning, so that rewards see the whole turn."""
+    """The mark, such as `<think>`, with which the template opens the reasoning. Rewards see it as the turn's."""
 
 
 class ChatTemplate:
@@ -56,7 +62,11 @@ class ChatTemplate:
         return self._encode(self._render(messages, tools))
 
     def between_turns(self, last_token: int, calls: Sequence[str], replies: Sequence[Message]) -> Rendered:
-        """What follows a turn that ended in `last_token` and called these tools, up to the next turn."""
+        """The tokens from a turn that ended in `last_token` and called these tools, up to the next turn."""
+        # The stand-in for the turn has the first id, and some templates look a result's call up by it.
+        replies = [
+            each | {"tool_call_id": call_id(0)} if each["role"] == "tool" else each for each in replies
+        ]
         turn = _stand_in(calls)
         alone = self._after_stand_in(turn, add_generation_prompt=False)
         text = self._after_stand_in([*turn, *replies])
@@ -72,10 +82,15 @@ class ChatTemplate:
             return Rendered(rendered.token_ids[1:], rendered.opening)
         return rendered
 
+    def decode_turn(self, opening: str, completion: Completion) -> str:
+        """The turn's text without its stop token. Other special tokens stay, as a model's `</think>` may be one."""
+        ids = completion.token_ids[:-1] if completion.finish_reason == "stop" else completion.token_ids
+        return opening + str(self.tokenizer.decode(ids))
+
     def as_plain_text(self, text: str, max_tokens: int) -> str:
         """A result, without its middle if it is too long, and with no special token that could forge a turn."""
-        text = self._split_special_tokens(text.encode(errors="replace").decode())
-        room = 64 * max_tokens  # bounds the cost of encoding
+        text = self.split_special_tokens(text.encode(errors="replace").decode())
+        room = MAX_TOKEN_CHARACTERS * max_tokens
         is_cut = len(text) > 2 * room
         ids = self.tokenizer.encode(
             text[:room] + text[-room:] if is_cut else text, add_special_tokens=False, verbose=False
@@ -83,9 +98,10 @@ class ChatTemplate:
         if is_cut or len(ids) > max_tokens:
             half = min(max_tokens - 8, len(ids)) // 2
             text = f"{self.tokenizer.decode(ids[:half])}\n[...]\n{self.tokenizer.decode(ids[-half:])}"
-        return self._split_special_tokens(text)  # decoding writes one for an unknown character
+        return self.split_special_tokens(text)  # decoding writes one for an unknown character
 
-    def _split_special_tokens(self, text: str) -> str:
+    def split_special_tokens(self, text: str) -> str:
+        """Put a space after the first character of each, so that it is tokenised as ordinary text."""
         return self._special.sub(lambda token: f"{token[0][0]} {token[0][1:]}", text)
 
     def check_for_episodes(self, with_tools: bool) -> None:
@@ -126,11 +142,17 @@ class ChatTemplate:
     def _encode(self, text: str) -> Rendered:
         # The template has written any start token.
         token_ids = self.tokenizer.encode(text, add_special_tokens=False)
-        return Rendered(token_ids, "<think>" if text.rstrip().endswith("<think>") else "")
+        return Rendered(token_ids, opened_mark(text))
 
 
 def call_id(number: int) -> str:
     return f"call{number:05}"  # Mistral's templates want nine letters and digits
+
+
+def listed_call(call: ToolCall) -> dict[str, Any]:
+    """A call as an entry of a message's `tool_calls`."""
+    function = {"name": call.name, "arguments": encode(call.arguments).decode()}
+    return {"id": call.id, "type": "function", "function": function}
 
 
 def tool_message(call: str, name: str, content: str) -> Message:

@@ -1,1 +1,1 @@
-"""Environments: tools, a user's class, or an OpenEnv server."""
+"""Environments: tools, a user's class, an OpenEnv server, or an unchanged agent."""

@@ -1,5 +1,6 @@
 """From an environment's config to a factory, which is called once for each episode."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 
@@ -8,17 +9,29 @@ from anyio.from_thread import BlockingPortal
 from rewardline import ConfigError
 from rewardline.internal.plugins import Plugin
 from rewardline.internal.validation import within
-from rewardline_trainer.environment_config import EnvironmentConfig, OpenEnvConfig, TextConfig, ToolsConfig
-from rewardline_trainer.rollout.environments.interface import EnvironmentFactory
+from rewardline_trainer.environment_config import (
+    AgentConfig,
+    EnvironmentConfig,
+    OpenEnvConfig,
+    TextConfig,
+    ToolsConfig,
+)
+from rewardline_trainer.rollout.environments.agent.environment import AgentEnvironment
+from rewardline_trainer.rollout.environments.interface import Environment
 from rewardline_trainer.rollout.environments.openenv import OpenEnvEnvironment, Sessions
 from rewardline_trainer.rollout.environments.python_tool import RemoteSandbox
 from rewardline_trainer.rollout.environments.text import TextEnvironment
 from rewardline_trainer.rollout.environments.tools import Tool, ToolEnvironment, TrlEnvironment
 
+EnvironmentFactory = Callable[[], Environment | AgentEnvironment]
+
 
 def choose_environment(
     config: EnvironmentConfig, service_url: str, portal: BlockingPortal, stack: ExitStack
 ) -> EnvironmentFactory:
+    if isinstance(config, AgentConfig):
+        agent = AgentEnvironment(config, portal, stack)
+        return lambda: agent
     if isinstance(config, OpenEnvConfig):
         return partial(OpenEnvEnvironment, config, Sessions())
     if isinstance(config, ToolsConfig):
@@ -44,6 +57,7 @@ def choose_environment(
 
 
 def has_tools(config: EnvironmentConfig) -> bool:
+    """Whether the template must show tools. An agent's is checked when the agent first offers some."""
     if isinstance(config, OpenEnvConfig):
         return not config.text_field
-    return not isinstance(config, TextConfig)
+    return not isinstance(config, TextConfig | AgentConfig)

@@ -5,8 +5,26 @@ from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from rewardline.completion.calls import ToolCall
+from rewardline.sample import Message
 
 ToolSchema = dict[str, Any]
+
+
+class EnvironmentFailure(Exception):
+    """The environment is down, hangs or is broken, so the episode can have no score."""
+
+
+@dataclass
+class Transcript:
+    """The text of an episode, which the service scores."""
+
+    prompt: list[Message] | None = None
+    """The messages that the policy was shown, if they are not simply the row's."""
+    messages: list[Message] = field(default_factory=list)
+    tools: list[ToolSchema] = field(default_factory=list)
+    finish_reason: str | None = None
+    reasoning_opened: bool = False
+    info: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,7 +63,7 @@ class Environment(Protocol):
     async def close(self) -> None: ...
 
 
-EnvironmentFactory = Callable[[], Environment]
+EnvironmentFactory = Callable[[], Any]
 
 
 def failure(cause: object) -> Reply:

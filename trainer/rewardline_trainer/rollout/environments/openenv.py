@@ -11,6 +11,7 @@ from websockets.asyncio.client import ClientConnection, connect
 from websockets.exceptions import ConnectionClosed
 
 from rewardline.completion.calls import ToolCall
+from rewardline.completion.tools import read_tools
 from rewardline.internal.json_text import encode
 from rewardline_trainer.environment_config import OpenEnvConfig
 from rewardline_trainer.outage import Outage
@@ -67,12 +68,8 @@ class OpenEnvEnvironment:
         listed = (await self._ask("step", {"type": "list_tools"}))["observation"].get("tools")
         if not listed:
             raise Outage("the server lists no tools; set environment.text_field")
-        tools = [
-            {"name": each["name"], "description": each["description"], "parameters": each["input_schema"]}
-            for each in listed
-        ]
         shown = self._shown(answer["observation"])
-        return Opening(f"\n\n{shown}".rstrip(), [{"type": "function", "function": each} for each in tools])
+        return Opening(f"\n\n{shown}".rstrip(), [tool.for_chat() for tool in read_tools(listed)])
 
     async def step(self, action: ToolCall | str) -> Reply:
         if isinstance(action, ToolCall):

@@ -11,6 +11,7 @@ from transformers.utils.chat_template_utils import parse_google_format_docstring
 
 from rewardline import ConfigError, ServiceUnavailable
 from rewardline.completion.calls import ToolCall
+from rewardline.completion.tools import Tool as ToolDefinition
 from rewardline.internal.json_text import encode
 from rewardline.internal.parameters import arguments, named_parameters, parameter_model
 from rewardline.internal.registry import unknown
@@ -37,8 +38,7 @@ class Tool:
             schema.pop(key, None)
         for key, text in (about or {}).items():
             schema["properties"].get(key, {})["description"] = text
-        definition = {"name": name, "description": description or "", "parameters": schema}
-        return cls(function, model, {"type": "function", "function": definition})
+        return cls(function, model, ToolDefinition(name, description or "", schema).for_chat())
 
 
 class _WithoutTitles(GenerateJsonSchema):
@@ -115,7 +115,7 @@ class TrlEnvironment(ToolEnvironment):
 
 
 def as_text(value: Any) -> str:
-    """What a tool or an environment returned, as the policy is shown it."""
+    """Format a value that a tool or an environment returned, for the policy to read."""
     if value is None or isinstance(value, str):
         return value or ""
     if isinstance(value, list) and value and all(_is_block(each) for each in value):
@@ -133,7 +133,7 @@ _SCHEMAS: dict[tuple[type, str], Tool] = {}
 
 
 def _tool_of_class(name: str, kind: type, method: Callable[..., Any]) -> Tool:
-    """Building a schema takes a millisecond, and every episode has an instance of its own."""
+    """Cached by class, since a schema takes a millisecond to build and every episode has its own instance."""
     if (kind, name) not in _SCHEMAS:
         _SCHEMAS[kind, name] = Tool.of(name, method)
     return _SCHEMAS[kind, name]

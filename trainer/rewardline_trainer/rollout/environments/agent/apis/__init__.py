@@ -1,0 +1,1 @@
+"""The APIs that the proxy speaks. Each module translates requests, replies and errors, and decides nothing."""

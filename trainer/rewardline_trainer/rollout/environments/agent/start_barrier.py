@@ -1,0 +1,49 @@
+"""Lets the episodes that start together share a batch, though their agents take different times to start."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+
+MAX_WAIT_SECONDS = 2
+
+
+class StartBarrier:
+    """Holds first calls until every agent that is starting has made one or has ended, or the wait runs out."""
+
+    def __init__(self) -> None:
+        self._starting: set[object] = set()
+        self._released: asyncio.Event | None = None
+        """The event that first calls now wait for, if any do."""
+        self._timer: asyncio.TimerHandle | None = None
+
+    @contextmanager
+    def member(self) -> Iterator[Callable[[], Awaitable[None]]]:
+        """Yields what an episode awaits before each call. It waits only the first time."""
+        member = object()
+
+        async def wait_for_others() -> None:
+            if member not in self._starting:
+                return
+            if self._released is None:
+                self._released = asyncio.Event()
+                self._timer = asyncio.get_running_loop().call_later(MAX_WAIT_SECONDS, self._release)
+            released = self._released
+            self._arrive(member)
+            await released.wait()
+
+        self._starting.add(member)
+        try:
+            yield wait_for_others
+        finally:
+            self._arrive(member)
+
+    def _arrive(self, member: object) -> None:
+        self._starting.discard(member)
+        if not self._starting:
+            self._release()
+
+    def _release(self) -> None:
+        if self._released and self._timer:
+            self._released.set()
+            self._timer.cancel()
+        self._released = self._timer = None

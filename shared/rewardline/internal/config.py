@@ -1,12 +1,15 @@
 """Read YAML configs and `key=value` overrides."""
 
+import io
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-import yaml
 from pydantic import BaseModel, ConfigDict
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
 
 from rewardline.errors import ConfigError
 from rewardline.internal.text import as_text
@@ -19,51 +22,44 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
 
-class _Loader(yaml.SafeLoader):
-    """YAML as people expect it: `1e-5` is a number; `no`, `1:30` and dates are text; keys are unique."""
-
-    yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
-        seen = set()
-        for key, _ in node.value:
-            if isinstance(key, yaml.ScalarNode):
-                if key.value in seen:
-                    raise yaml.MarkedYAMLError(None, None, f"{key.value!r} is given twice", key.start_mark)
-                seen.add(key.value)
-        return super().construct_mapping(node, deep)
+class _Constructor(SafeConstructor):
+    """Dates and `=` stay text, since a config's values are sent as JSON."""
 
 
-class _Dumper(yaml.SafeDumper):
-    """Also quotes the text that `_Loader` would take for a number."""
+for _tag in ("timestamp", "value"):
+    _Constructor.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_yaml_str)
 
 
-for _tag, _pattern in {
-    "null": r"~|null|Null|NULL|",
-    "bool": r"true|True|TRUE|false|False|FALSE",
-    "int": r"[-+]?(0|[1-9][0-9_]*)",
-    "float": r"[-+]?(([0-9]+\.[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[0-9]+[eE][-+]?[0-9]+)",
-    "merge": r"<<",
-}.items():
-    for _resolver in (_Loader, _Dumper):
-        _resolver.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"({_pattern})$"), None)
+def _yaml() -> YAML:
+    """YAML 1.2, in which `1e-5` is a number, `no` and `1:30` are text, and keys are unique."""
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _Constructor
+    yaml.default_flow_style = False
+    yaml.representer.sort_base_mapping_type_on_output = False
+    return yaml
 
 
 def parse_yaml(text: str) -> Any:
     try:
-        return yaml.load(text, _Loader)
-    except yaml.MarkedYAMLError as error:
+        return _yaml().load(text)
+    except MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         before, no_break_space, _ = text.partition("\xa0")
         number = before.count("\n") + 1
         hint = f". Line {number} has a no-break space; type a plain one" if no_break_space else ""
-        raise ConfigError(f"{line}not valid YAML: {error.problem}{hint}") from None
-    except yaml.YAMLError as error:
+        # The library would quote a repeated key's values, and they may be secrets.
+        problem = re.sub(
+            r'(?s)found duplicate key "(.*?)" with value .*', r"'\1' is given twice", str(error.problem)
+        )
+        raise ConfigError(f"{line}not valid YAML: {problem}{hint}") from None
+    except (YAMLError, ValueError, TypeError) as error:
         raise ConfigError(f"not valid YAML: {error}") from None
 
 
-def dump_yaml(config: BaseModel) -> str:
-    return yaml.dump(config.model_dump(mode="json"), Dumper=_Dumper, sort_keys=False, allow_unicode=True)
+def dump_yaml(config: BaseModel | dict[str, Any]) -> str:
+    text = io.StringIO()
+    _yaml().dump(config.model_dump(mode="json") if isinstance(config, BaseModel) else config, text)
+    return text.getvalue()
 
 
 def load_config(model: type[M], path: Path, overrides: Sequence[str] = ()) -> M:

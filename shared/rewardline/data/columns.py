@@ -5,15 +5,16 @@ from typing import Any
 
 from rewardline.data.conversations import split_episode
 from rewardline.data.layouts import Layout, recognise
-from rewardline.data.records import MISSING, Record, key_of, look_up, value_at
-from rewardline.data.source import COLUMNS, TEXT_FIELDS, Need, option
+from rewardline.data.records import MISSING, Record
+from rewardline.data.source import COLUMNS, GOLD_COLUMNS, LAST_RESORTS, TEXT_FIELDS, Need, option
 from rewardline.errors import ConfigError
+from rewardline.internal.dotted_path import key_of, look_up, plain_name
 from rewardline.internal.text import printable
 from rewardline.internal.validation import validate
 from rewardline.sample import Sample
 
 MAX_LISTED = 50
-"""Of the columns that go to `info`, how many are remembered."""
+"""How many of the columns that go to `info` are remembered."""
 
 
 def to_sample(record: Record, need: Need = "completion") -> Sample:
@@ -31,16 +32,19 @@ class Columns:
         self._named, self._need = named, need
         self.taken: dict[str, dict[str, None]] = {field: {} for field in COLUMNS}
         self.others: dict[str, None] = {}
-        self._keys: tuple[str, ...] | None = None
+        self.reserved: set[str] = set()
+        """Columns that the caller reads itself, and that no field takes by its usual name."""
+        self._filled: tuple[tuple[str, bool], ...] | None = None
         self._choice: dict[str, str] = {}
 
     def to_sample(self, record: Record, layouts: Sequence[Layout]) -> Sample:
         fields, origins = self._gather(record, layouts)
         used = {*origins.values(), *(column for layout in layouts for column in layout.replaces)}
+        used |= {field for field in COLUMNS if field in origins and record.get(field) is None}
         rest = {key: value for key, value in record.items() if key not in used}
         for key in [key for key in fields if key not in COLUMNS]:
             default = fields.pop(key)
-            if rest.get(key) is None and value_at(fields.get("info"), key) is None:
+            if rest.get(key) is None and look_up(fields.get("info"), key) is None:
                 rest[key] = default
         for field in fields:
             self.taken[field][origins[field]] = None
@@ -63,9 +67,10 @@ class Columns:
 
     def _gather(self, record: Record, layouts: Sequence[Layout]) -> tuple[dict[str, Any], dict[str, str]]:
         """Each field's value, and the column or layout that it came from."""
-        if tuple(record) != self._keys:
-            self._keys, self._choice = tuple(record), self._choose(record)
-        found = {field: look_up(record, key) for field, key in self._choice.items()}
+        filled = tuple((key, value is not None) for key, value in record.items() if key not in self.reserved)
+        if filled != self._filled:
+            self._filled, self._choice = filled, self._choose(record)
+        found = {field: look_up(record, key, MISSING) for field, key in self._choice.items()}
         fields = {field: value for field, value in found.items() if value is not MISSING}
         origins = {field: self._choice[field] for field in fields}
         for layout in reversed(layouts):
@@ -75,18 +80,35 @@ class Columns:
                 if not is_settled and (value := layout.read(field, record)) is not None:
                     fields[field] = value
                     origins[field] = _origin(layout, rule, record)
+        if "answer" not in self._named and fields.get("answer") is not None:
+            self._require_one_answer(record, origins["answer"])
         return fields, origins
 
     def _choose(self, record: Record) -> dict[str, str]:
         choice = {field: key_of(record, name) or name for field, name in self._named.items() if name}
         # A column may serve as `id` or `group` as well as in its usual part.
         claimed = {key for field, key in choice.items() if field not in ("id", "group")}
-        spelling = {key.strip().lower(): key for key in reversed(record)}
-        for field, names in COLUMNS.items():
-            keys = (name if name in record else spelling.get(name) for name in names)
-            if field not in self._named and (key := next((k for k in keys if k and k not in claimed), None)):
-                choice[field] = key
-        return choice
+        spelling = {plain_name(key): key for key in reversed(record)}
+        for field in COLUMNS.keys() - self._named.keys():
+            spelt = (name if name in record else spelling.get(name) for name in COLUMNS[field])
+            keys = [key for key in spelt if key and key not in claimed | self.reserved]
+            if keys:
+                choice[field] = next((key for key in keys if record[key] is not None), keys[0])
+        return {field: choice[field] for field in COLUMNS if field in choice}
+
+    def _require_one_answer(self, record: Record, taken: str) -> None:
+        """Stop if another column holds something else, and may as well be the answer."""
+        name = plain_name(taken)
+        if name not in (*GOLD_COLUMNS, *LAST_RESORTS):
+            return
+        for key in sorted(record.keys() - self.reserved - {*self._choice.values()}):
+            other = plain_name(key)
+            is_rival = other in GOLD_COLUMNS or (
+                name in LAST_RESORTS and other.endswith(("_answer", "answers"))
+            )
+            if is_rival and record[key] not in (None, record[taken]):
+                fix = option("column", f"answer={printable(key)}")
+                raise ConfigError(f"the answer may be in {taken!r} or in {key!r}; choose one, as with {fix}")
 
     def _require(self, fields: dict[str, Any], record: Record) -> None:
         wanted = TEXT_FIELDS if self._need == "task" else (self._need,)

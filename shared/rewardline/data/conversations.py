@@ -4,14 +4,14 @@ import json
 from typing import Any
 
 from rewardline.completion.messages import read_messages
-from rewardline.data.records import Record, parsed, value_at, without_nulls
+from rewardline.completion.tools import read_tool
+from rewardline.data.records import Record, without_nulls
 from rewardline.errors import ConfigError
+from rewardline.internal.dotted_path import look_up, parsed
 
 Messages = list[dict[str, Any]]
 
 _SHAREGPT_ROLES = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "observation": "tool"}
-_JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
-"""BFCL writes its schemas with Python's names."""
 
 
 def split_episode(items: Messages, turns: int | None = None) -> tuple[Messages, Messages]:
@@ -67,8 +67,8 @@ def _plain_message(item: Record) -> Record:
     if item.get("role") is None or item.get("type") not in (None, "message"):
         return item
     content = item.get("content")
-    if isinstance(content, list) and all(isinstance(value_at(part, "text"), str) for part in content):
-        content = "".join(value_at(part, "text") for part in content)
+    if isinstance(content, list) and all(isinstance(look_up(part, "text"), str) for part in content):
+        content = "".join(look_up(part, "text") for part in content)
     fields = {key: value for key, value in item.items() if value is not None and key != "type"}
     return fields | {"content": content}
 
@@ -78,25 +78,4 @@ def chat_tools(tools: Any) -> list[Record] | None:
     listed = [tools] if isinstance(tools, dict) else tools
     if not (isinstance(listed, list) and listed and all(isinstance(tool, dict) for tool in listed)):
         return None
-    return [_chat_tool(tool) for tool in without_nulls(listed)]
-
-
-def _chat_tool(tool: Record) -> Record:
-    if "name" not in tool:
-        return tool
-    function = {key: tool[key] for key in ("name", "description") if key in tool}
-    return {
-        "type": "function",
-        "function": function | {"parameters": _schema(parsed(tool.get("parameters", {})))},
-    }
-
-
-def _schema(schema: Any) -> Any:
-    if not isinstance(schema, dict):
-        return schema
-    converted = {key: _schema(value) for key, value in schema.items()}
-    if (kind := schema.get("type")) == "any":
-        del converted["type"]
-    elif isinstance(kind, str):
-        converted["type"] = _JSON_TYPES.get(kind, kind)
-    return converted
+    return [read_tool(tool).for_chat() if "name" in tool else tool for tool in without_nulls(listed)]

@@ -1,13 +1,9 @@
-"""Rows from JSON Lines, and from JSON documents of any size."""
+"""Rows from JSON Lines, and from JSON documents."""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
-from types import SimpleNamespace
-from typing import Any, TextIO
-
-import ijson
+from typing import Any
 
 from rewardline.data.part import Part, Records
 from rewardline.errors import DataError
@@ -16,7 +12,6 @@ from rewardline.internal.registry import unknown
 from rewardline.internal.text import printable
 
 _CONTENT = re.compile(r"[^\s\ufeff]")
-_START = 1 << 16
 
 
 def read_lines(part: Part) -> Records:
@@ -56,70 +51,31 @@ def read_document(part: Part) -> Records:
     for number, row in enumerate(_rows(part), 1):
         if not isinstance(row, dict):
             raise DataError(f"{part.name}: row {number} must be one JSON object, not a {type(row).__name__}")
-        yield f"row {number}", row
+        yield f"row {number}", json_text.decode(json.dumps(row))  # which replaces lone surrogates
 
 
 def _rows(part: Part) -> Iterator[Any]:
-    count = 0
-    try:
-        for row in _stream(part):
-            yield row
-            count += 1
-    except (ijson.JSONError, UnicodeError) as error:
-        if "premature EOF" in str(error):
-            raise DataError(f"{part.name}: not valid JSON (the file is cut short)") from None
-        # Python writes NaN and integers of any size, which ijson refuses. Its own parser also names the line.
-        yield from islice(_read_whole(part), count, None)
+    for document in _documents(part):
+        if split := part.source.split:
+            keys = list(document) if isinstance(document, dict) else []
+            if split not in keys:
+                raise DataError(f"{part.name}: {unknown('split', split, keys)}")
+            document = document[split]
+        yield from document if isinstance(document, list) else [document]
 
 
-def _stream(part: Part) -> Iterator[Any]:
-    split = part.source.split
+def _documents(part: Part) -> Iterator[Any]:
     with part.open_text() as file:
-        start = _CONTENT.search(file.read(_START))
-        is_array = start is not None and start[0] == "["
-    with part.open_text() as file:
-        prefix = f"{split}.item" if split else "item" if is_array else ""
-        rows = ijson.items(_as_utf8(file), prefix, multiple_values=True, use_float=True)
-        first = list(islice(rows, 1))
-        yield from chain(first, rows)
-    if split and not first:
-        with part.open_text() as file:
-            events = ijson.parse(_as_utf8(file), multiple_values=True)
-            _require_split(part, [key for at, event, key in events if (at, event) == ("", "map_key")])
-
-
-def _as_utf8(file: TextIO) -> Any:
-    return SimpleNamespace(read=lambda size: file.read(size).encode())
-
-
-def _read_whole(part: Part) -> Iterator[Any]:
-    try:
-        with part.open_text() as file:
-            text = file.read()
-        part.encoded(text, 1)
-        for document in _documents(text):
-            if split := part.source.split:
-                _require_split(part, list(document) if isinstance(document, dict) else [])
-                document = document[split]
-            for row in document if isinstance(document, list) else [document]:
-                yield json_text.decode(json.dumps(row))  # which replaces lone surrogates
-    except json.JSONDecodeError as error:
-        near = printable(error.doc[error.pos : error.pos + 40].partition("\n")[0])
-        raise part.error(error.lineno, f"not valid JSON ({error.msg}), at '{near}'") from None
-    except (ValueError, RecursionError) as error:
-        raise DataError(f"{part.name}: not valid JSON ({error})") from None
-    except MemoryError:
-        cause = "is not strict JSON, and too large to read whole; save it as JSON Lines"
-        raise DataError(f"{part.name} {cause}") from None
-
-
-def _documents(text: str) -> Iterator[Any]:
-    decoder, at = json.JSONDecoder(), 0
-    while start := _CONTENT.search(text, at):
-        document, at = decoder.raw_decode(text, start.start())
+        text = file.read()
+    part.encoded(text, 1)
+    decoder, end = json.JSONDecoder(), 0
+    while start := _CONTENT.search(text, end):
+        try:
+            document, end = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            near = printable(text[error.pos : error.pos + 40].partition("\n")[0])
+            cause = f"{error.msg}, at '{near}'" if near else "the file is cut short"
+            raise part.error(error.lineno, f"not valid JSON ({cause})") from None
+        except (ValueError, RecursionError) as error:
+            raise DataError(f"{part.name}: not valid JSON ({error})") from None
         yield document
-
-
-def _require_split(part: Part, keys: list[str]) -> None:
-    if (split := part.source.split) and split not in keys:
-        raise DataError(f"{part.name}: {unknown('split', split, keys)}")

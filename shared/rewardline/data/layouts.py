@@ -3,14 +3,17 @@
 Answers are passed on as they are stored. Reading them is the rewards' work.
 """
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
+from string import ascii_uppercase
 from typing import Any
 
-from rewardline.data import conversations
-from rewardline.data.records import ArrowRecord, Record, parsed, value_at, without_nulls
+from rewardline.data import code_layouts, conversations
+from rewardline.data.records import ArrowRecord, Record, without_nulls
 from rewardline.errors import ConfigError
+from rewardline.internal.dotted_path import look_up, parsed, plain_name
 
 Rule = str | Callable[[Record], Any]
 """A column's dotted path, or a function of the row. `None` leaves the field to the usual columns."""
@@ -32,19 +35,19 @@ class Layout:
 
     def fits(self, record: Record) -> bool:
         # A table that mixes several data sets has all their columns, and fills each row's others with nulls.
-        is_marked = all(value_at(record, mark) is not None for mark in self.marks)
+        is_marked = all(look_up(record, mark) is not None for mark in self.marks)
         return is_marked and _first(record, *self.unless) is None
 
     def read(self, name: str, record: Record) -> Any:
         rule = self.rules[name]
-        return value_at(record, rule) if isinstance(rule, str) else rule(record)
+        return look_up(record, rule) if isinstance(rule, str) else rule(record)
 
 
 def _columns(*paths: str, **renamed: str) -> Rule:
     """An object of those of these columns that a row fills."""
     named = {path.rpartition(".")[2]: path for path in paths} | renamed
     return lambda row: {
-        key: value for key, path in named.items() if (value := value_at(row, path)) is not None
+        key: value for key, path in named.items() if (value := look_up(row, path)) is not None
     }
 
 
@@ -72,7 +75,7 @@ def _starter_code(row: Record) -> str:
 def _declarations(row: Record) -> str:
     functions = parsed(row.get("test_info"))
     lines = (
-        [value_at(each, "function_declaration") for each in functions] if isinstance(functions, list) else []
+        [look_up(each, "function_declaration") for each in functions] if isinstance(functions, list) else []
     )
     return _starter_code({"starter_code": "\n".join(str(line) for line in lines if line)})
 
@@ -82,10 +85,59 @@ def _first_test(row: Record) -> str:
     return f"It must pass tests such as:\n{tests[0]}" if isinstance(tests, list) and tests else ""
 
 
+def _options(row: Record) -> list[Any]:
+    options = parsed(_first(row, "options", "choices"))
+    if isinstance(options, dict):  # ARC has {text, label}, and others {A, B}
+        options = options.get("text", list(options.values()))
+    return (
+        options
+        if isinstance(options, list) and all(isinstance(each, str | int | float) for each in options)
+        else []
+    )
+
+
 def _lettered_options(row: Record) -> str:
-    options = parsed(row["options"])
-    listed = options if isinstance(options, list) else []
-    return "\n".join(f"{chr(ord('A') + at)}. {text}" for at, text in enumerate(listed))
+    return "\n".join(
+        f"{letter}. {text}" for letter, text in zip(ascii_uppercase, _options(row), strict=False)
+    )
+
+
+def _letter_of_index(row: Record) -> str | None:
+    """MMLU stores the right option's place, counted from 0. A table holds that number as text."""
+    index, options = _first(row, "answer", "label"), _options(row)
+    if not options or not re.fullmatch(r"[0-9]{1,2}", str(index)):
+        return None
+    if int(index) < min(len(options), len(ascii_uppercase)):
+        return ascii_uppercase[int(index)]
+    raise ConfigError(
+        f"the answer {index} is not the index of one of its {len(options)} choices, counted from 0; "
+        "write the answers as letters, or give --column answer=NAME to take them as they are"
+    )
+
+
+def _letter_of_key(row: Record) -> str | None:
+    """Some of ARC's options are labelled with digits."""
+    labels, key = look_up(row, "choices.label"), _first(row, "answerKey", "answerkey")
+    return ascii_uppercase[labels.index(key)] if key in labels[: len(ascii_uppercase)] else None
+
+
+def _question_with_tables(row: Record) -> str:
+    tables = parsed(row.get("db_tables"))
+    if not isinstance(tables, dict):
+        return str(row["query"])
+    listed = (f"{name}({', '.join(columns)})" for name, columns in tables.items() if columns)
+    return "\n".join([str(row["query"]), "", "Tables:", *listed])
+
+
+def _strict_schema(schema: Any) -> Any:
+    """Gym requires every property that a schema lists, and allows no other."""
+    if not isinstance(schema, dict):
+        return schema
+    strict = {key: _strict_schema(value) for key, value in schema.items()}
+    if isinstance(properties := schema.get("properties"), dict):
+        strict["properties"] = {name: _strict_schema(each) for name, each in properties.items()}
+        strict |= {"required": list(properties), "additionalProperties": False}
+    return strict
 
 
 def _bfcl_prompt(row: Record) -> Any:
@@ -105,14 +157,14 @@ def _bfcl_answer(row: Record) -> Any:
 
 
 def _gym_finish_reason(row: Record) -> str | None:
-    if value_at(row, "response.incomplete_details.reason") == "max_output_tokens":
+    if look_up(row, "response.incomplete_details.reason") == "max_output_tokens":
         return "length"
-    return "stop" if value_at(row, "response.status") == "completed" else None
+    return "stop" if look_up(row, "response.status") == "completed" else None
 
 
 def _unpadded(row: Record, path: str) -> Any:
     """Without the nulls that Parquet adds, which would count as a call's arguments or hide a tool's result."""
-    value = value_at(row, path)
+    value = look_up(row, path)
     return without_nulls(value) if isinstance(row, ArrowRecord) else value
 
 
@@ -124,15 +176,16 @@ def _gym_calls(row: Record) -> Record:
 def _gym_grading_mode(row: Record) -> str | None:
     """Gym's default for a choice is a box with one letter. Its rollouts drop the mode, so the prompt must ask."""
     is_choice = row["expected_answer"] in list("ABCDEFGHIJ")
-    asks_for_box = "boxed" in str(value_at(row, f"{_GYM}.input"))
+    asks_for_box = "boxed" in str(look_up(row, f"{_GYM}.input"))
     return "strict_single_letter_boxed" if is_choice and asks_for_box else None
 
 
 def _tools_in(path: str) -> Rule:
-    return lambda row: conversations.chat_tools(parsed(value_at(row, path)))
+    return lambda row: conversations.chat_tools(parsed(look_up(row, path)))
 
 
 _GYM, _VERL = "responses_create_params", "reward_model.ground_truth"
+_CHOICE, _SQL = ("multiple_choice",), ("sql",)
 _CODE, _SHORT_ANSWER, _TOOL_CALL = ("code",), ("exact_match", "f1"), ("tool_call",)
 _WITH_STARTER_CODE = _task_with(_starter_code)
 _GYM_ANSWER: dict[str, Rule] = {"answer": "expected_answer", "grading_mode": _gym_grading_mode}
@@ -158,12 +211,21 @@ CONVERSATIONS = (
 TASKS = (
     Layout("Search-R1", (f"{_VERL}.target",), {"answer": _VERL}, _SHORT_ANSWER, unless=()),
     Layout("verl", (_VERL,), {"answer": _VERL}, unless=()),
+    Layout("SkyRL", ("reward_spec.ground_truth",), {"answer": "reward_spec.ground_truth"}, unless=()),
+    Layout("reasoning-gym", ("metadata.source_dataset",), {}, ("reasoning_gym",), unless=()),
     Layout("FlashRAG", ("golden_answers",), {
-        "answer": lambda row: {"any_of": parsed(row["golden_answers"])},
+        "answer": lambda row: {"target": parsed(row["golden_answers"])},
     }, _SHORT_ANSWER),
     Layout("MMLU-Pro", ("options", "answer_index"), {
         "prompt": _task_with(_lettered_options),
-    }, ("multiple_choice",), unless=()),
+    }, _CHOICE, unless=()),
+    Layout("ARC", ("choices.text", "choices.label.0"), {
+        "prompt": _task_with(_lettered_options), "answer": _letter_of_key,
+    }, _CHOICE),
+    Layout("MMLU", ("choices.1",), {
+        "prompt": _task_with(_lettered_options), "answer": _letter_of_index,
+    }, _CHOICE, unless=()),
+    Layout("BIG-Bench", ("input", "target"), {"prompt": "input"}, unless=("prompt", "question", "instruction")),
     Layout("IFEval", ("instruction_id_list",), {"answer": _columns("instruction_id_list", "kwargs")}, ("ifeval",)),
     Layout("Tulu's RLVR for instructions", ("ground_truth", "constraint_type"), {}, ("ifeval",), unless=()),
     Layout("BFCL", ("function", "question.0.0.role"), {
@@ -173,17 +235,43 @@ TASKS = (
         "prompt": "query", "answer": lambda row: _unpadded(row, "answers"),
     }, _TOOL_CALL),
 
-    Layout("NeMo Gym's mcqa", ("expected_answer", "options"), _GYM_ANSWER, ("multiple_choice",)),
+    Layout("BIRD", ("db_id", "SQL"), {
+        "prompt": _task_with(lambda row: str(row.get("evidence") or "")), "answer": "SQL",
+    }, _SQL),
+    Layout("NeMo Gym's bird_sql", ("db_id", "gt_sql"), {"answer": "gt_sql"}, _SQL),
+    Layout("NeMo Gym's spider2_lite", ("db_id", "gold_sql"), {"answer": "gold_sql"}, _SQL),
+    Layout("Spider", ("db_id", "query"), {"answer": "query"}, _SQL),
+    Layout("InterCode's Spider", ("db", "gold", "query"), {
+        "prompt": _question_with_tables, "answer": "gold", "db_id": "db",
+    }, _SQL),
+    Layout("Gretel's text-to-SQL", ("sql_prompt", "sql_context", "sql"), {
+        "prompt": lambda row: f"{row['sql_prompt']}\n\n{row['sql_context']}",
+        "answer": _columns(query="sql", setup="sql_context"),
+    }, _SQL),
+
+    Layout("NeMo Gym's structured_outputs", ("schema_str",), {
+        "answer": lambda row: _strict_schema(parsed(str(row["schema_str"]).strip())),
+    }, ("json_schema",)),
+    Layout("NeMo Gym's mcqa", ("expected_answer", "options"), _GYM_ANSWER, _CHOICE),
     Layout("NeMo Gym", ("expected_answer", _GYM), _GYM_ANSWER),
     Layout("NeMo Skills", ("expected_answer",), {"answer": "expected_answer"}),
     Layout("NeMo Gym's xlam_fc", ("expected_answers", _GYM), {"answer": _gym_calls}, _TOOL_CALL),
     Layout("NeMo Gym's code_gen", ("verifier_metadata.unit_tests",), {
-        "answer": lambda row: {"unit_tests": value_at(row, "verifier_metadata.unit_tests"), "compare": "lines"},
+        "answer": lambda row: {"unit_tests": look_up(row, "verifier_metadata.unit_tests"), "compare": "lines"},
     }, _CODE),
     Layout("NeMo Gym's instruction_following", ("verifier_metadata.instruction_id_list",), {
         "answer": _columns("verifier_metadata.instruction_id_list", "verifier_metadata.kwargs"),
     }, ("ifeval",)),
 
+    Layout("HumanEval-X", ("task_id", "prompt", "declaration", "test"), {
+        "answer": code_layouts.humaneval_x_answer,
+    }, _CODE),
+    Layout("MultiPL-E", ("prompt", "tests", "language", "stop_tokens"), {
+        "answer": code_layouts.multipl_e_answer,
+    }, _CODE),
+    Layout("Codeforces", ("official_tests",), {
+        "prompt": code_layouts.codeforces_prompt, "answer": code_layouts.codeforces_answer,
+    }, _CODE, replaces=("official_tests",)),
     Layout("LeetCodeDataset", ("query", "test", "entry_point"), {
         "prompt": "query", "answer": _columns("test", "entry_point"),
     }, _CODE),
@@ -216,6 +304,8 @@ TASKS = (
 )
 """Layouts that say where the answer is. The first that fits a row is taken."""
 # fmt: on
+
+MARKING_COLUMNS = {plain_name(mark.partition(".")[0]) for layout in TASKS for mark in layout.marks}
 
 
 def recognise(record: Record) -> list[Layout]:

@@ -12,23 +12,23 @@ from typing import NamedTuple
 
 from rewardline.data.arrow import read_parquet
 from rewardline.data.columns import Columns
+from rewardline.data.delimited import read_delimited
 from rewardline.data.hub import DataSet
 from rewardline.data.json_rows import read_document, read_lines
 from rewardline.data.layouts import Layout, recognise
 from rewardline.data.part import Part, Records
 from rewardline.data.records import Record
 from rewardline.data.source import Need, Source
-from rewardline.data.tables import read_table
+from rewardline.data.workbook import read_workbook
 from rewardline.errors import ConfigError, DataError
 from rewardline.internal.registry import unknown
 from rewardline.internal.text import printable
 from rewardline.runs.format import RunFolder, SavedRollout, is_rollout
 from rewardline.sample import Sample
 
-_HUB_NAME = re.compile(r"(?i)\w[\w.-]*/(?!.*\.(jsonl?|ndjson|[ct]sv|txt|parquet|gz)$)\w[\w.-]*")
+_HUB_NAME = re.compile(r"(?i)\w[\w.-]*/(?!.*\.(jsonl?|ndjson|[ct]sv|txt|parquet|xlsx|gz)$)\w[\w.-]*")
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 _UNSUPPORTED = {
-    b"PK\x03\x04": "a workbook or a ZIP archive; save it as CSV, or unpack it",
-    b"\xd0\xcf\x11\xe0": "a workbook; save it as CSV",
     b"\x28\xb5\x2f\xfd": "compressed with zstd; unpack it, or use gzip",
     b"\xfd7zXZ": "compressed with xz; unpack it, or use gzip",
     b"BZh9": "compressed with bzip2; unpack it, or use gzip",
@@ -136,14 +136,9 @@ class Reader:
             yield str(self.source), self._data_set.records()
         for part in self._parts:
             read = _format_of(part)
-            if part.source.split and read is not read_document:
+            if part.source.split and read not in (read_document, read_workbook):
                 raise DataError(f"{part.name} is one table, so it has no split {part.source.split!r}")
             yield part.name, read(part)
-
-
-def read_samples(source: Source | Path | str, need: Need = "completion") -> Iterator[Sample]:
-    """Stream a data set's rows as samples. With `need="prompt"`, their completions are empty."""
-    return (row.sample for row in Reader(source, need))
 
 
 def _format_of(part: Part) -> Callable[[Part], Records]:
@@ -152,6 +147,8 @@ def _format_of(part: Part) -> Callable[[Part], Records]:
         magic = file.read(8)
     if magic.startswith(b"PAR1"):
         return read_parquet
+    if magic.startswith(_WORKBOOKS):
+        return read_workbook
     for signature, what in _UNSUPPORTED.items():
         if magic.startswith(signature):
             raise DataError(f"{part.name} is {what}")
@@ -164,4 +161,4 @@ def _format_of(part: Part) -> Callable[[Part], Records]:
         return read_document if part.source.split and not name.endswith(".jsonl") else read_lines
     if re.match(r'\{\s*"|\[\s*[{\]]', start) or name.endswith(".json"):
         return read_document
-    return read_lines if name.endswith((".jsonl", ".ndjson")) and "\0" not in start else read_table
+    return read_lines if name.endswith((".jsonl", ".ndjson")) else read_delimited

@@ -1,6 +1,7 @@
 """Where rows come from, and how to read them."""
 
 import io
+import re
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -12,12 +13,21 @@ from rewardline.internal.registry import unknown
 Need = Literal["completion", "prompt", "task", "nothing"]
 """What each row must have. A `task` has a prompt, an answer or a completion, and keeps whichever it has."""
 
-# Where a row has several names for one field, the earlier wins and the others go to `info`.
+GOLD_COLUMNS = (
+    *("final_answer", "golden_answer", "gold_answer", "correct_answer", "reference_answer"),
+    *("answer_key", "answerkey", "target", "gold"),
+)
+"""Names for the answer among which none has a better claim than another."""
+LAST_RESORTS = ("solution", "label")
+"""Names that may also mean a worked solution, or a verdict on the completion."""
+
+# Where a row has several names for one field, the first that is filled wins and the others go to `info`.
 COLUMNS = {
     "prompt": ("prompt", "question", "problem", "messages"),
     "completion": ("completion", "response"),
-    "answer": ("answer", "ground_truth", "solution", "label"),
-    **{field: (field,) for field in ("id", "group", "finish_reason", "num_tokens", "token_ids", "info")},
+    "answer": ("answer", "ground_truth", *GOLD_COLUMNS, *LAST_RESORTS),
+    **{field: (field,) for field in ("id", "group", "finish_reason", "reasoning_opened")},
+    **{field: (field,) for field in ("num_tokens", "token_ids", "info")},
 }
 TEXT_FIELDS = ("prompt", "completion", "answer")
 
@@ -28,15 +38,17 @@ class Source(Section):
     path: Path
     """A file, a pattern such as `shards/*.parquet`, a folder, or a Hugging Face data set's name."""
     split: str | None = None
-    """Of a data set that has several. In a JSON file, the key that holds the rows."""
+    """The split of a data set, the sheet of a workbook, or the key that holds a JSON file's rows."""
     subset: str | None = None
-    """Of a Hugging Face data set that has several."""
+    """The subset of a Hugging Face data set."""
     columns: dict[str, str | None] = Field(default_factory=dict)
     """A field's column, such as `answer: reward_model.ground_truth`. `null` leaves the field empty."""
     encoding: str | None = None
-    """Of text that is not UTF-8 and has no byte order mark."""
+    """The code page of a text that is not Unicode."""
     delimiter: Annotated[str, Field(pattern=r'^[^"\r\n]$')] | None = None
-    """Of a table. By default a comma, semicolon, tab or bar, whichever its header has."""
+    """A table's delimiter. By default a comma, semicolon, tab or bar, whichever its header has."""
+    decimal: Literal["point", "comma"] | None = None
+    """A table's decimal mark. It is needed only if the answers leave it in doubt."""
     quoted: bool = True
     """Whether a table's quotation marks enclose cells. If not, they are text."""
 
@@ -70,6 +82,11 @@ class Source(Section):
         except LookupError:
             raise ValueError(f"unknown encoding {encoding!r}; examples are cp1252, gbk and cp932") from None
         return encoding
+
+
+def name_of_file(path: Path) -> str:
+    """What a source in a mixture is called, unless it is given a name."""
+    return re.sub(r"[^\w.-]+", "_", path.name.partition(".")[0]) or "data"
 
 
 def option(name: str, value: str) -> str:

@@ -11,6 +11,7 @@ _MODULES = {
     "vllm": ("vllm",),
     "data": ("pyarrow", "datasets"),
     "report": ("matplotlib",),
+    "reasoning_gym": ("reasoning_gym",),
     "ray": ("ray",),
     "tensorboard": ("tensorboard",),
     "wandb": ("wandb",),

@@ -7,8 +7,8 @@ from rewardline import DataError
 from rewardline.commands import stream
 from rewardline.commands.job import Connection
 from rewardline.commands.score_file import read_scores
-from rewardline.data.reader import read_samples
 from tests.harness import CONFIG, run
+from tests.shared.data.rows import read_samples
 
 ROWS = [
     {"id": "a", "Question": "8*9?", "response": "It is 72 €", "answer": "x\n#### 72", "source": "s"},

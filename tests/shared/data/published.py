@@ -68,6 +68,11 @@ LAYOUTS = {
     "MMLU-Pro": Example(
         "multiple_choice", {"question": TASK, "options": ["three", "four"], "answer": "B", "answer_index": 1}, *_LETTERS
     ),
+    "MMLU": Example("multiple_choice", {"question": TASK, "choices": ["1", "4"], "answer": 1}, *_LETTERS),
+    "ARC": Example("multiple_choice", {
+        "question": TASK, "choices": {"text": ["three", "four"], "label": ["1", "2"]}, "answerKey": "2",
+    }, *_LETTERS),
+    "BIG-Bench": Example("multiple_choice", {"input": f"{TASK}\n(A) three\n(B) four", "target": "(B)"}, *_LETTERS),
     "IFEval": Example("ifeval", {"prompt": TASK, **_NO_COMMA}, *_COMMAS),
     "Tulu's RLVR for instructions": Example("ifeval", {
         "messages": ASKED, "ground_truth": '{"func_name": "validate_no_commas", "N": null}', "constraint_type": "",

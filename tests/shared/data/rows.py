@@ -5,10 +5,12 @@ import io
 import json
 from pathlib import Path
 
+import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from rewardline import Sample
+from rewardline.data.reader import Reader
 
 RELEASED = Path(__file__).parents[1] / "released"
 ROWS = [
@@ -54,3 +56,17 @@ def table(rows=ROWS, **dialect):
 def parquet(rows):
     pq.write_table(pa.Table.from_pylist(rows), file := io.BytesIO())
     return file.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()  # its first sheet stays empty
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(file := io.BytesIO())
+    return file.getvalue()
+
+
+def read_samples(source, need="completion"):
+    return (row.sample for row in Reader(source, need))

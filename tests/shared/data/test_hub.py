@@ -5,9 +5,8 @@ import huggingface_hub
 import pytest
 
 from rewardline import DataError
-from rewardline.data.reader import read_samples
 from rewardline.data.source import Source
-from tests.shared.data.rows import LINES, ROWS, SAMPLES, VERL, parquet, table
+from tests.shared.data.rows import LINES, ROWS, SAMPLES, VERL, parquet, read_samples, table
 
 CARD = """---
 configs:

@@ -43,6 +43,7 @@ def test_each_layout_gives_a_prompt_to_train_on(name):
     ("name", "needed"),
     [
         ("MMLU-Pro", "A. three\nB. four"),
+        ("MMLU", "A. 1\nB. 4"),
         ("LiveCodeBench (rLLM)", "def add(self, a: int, b: int)"),
         ("KodCode", "def add(a, b):"),
         ("MBPP", "assert add(2, 2) == 4"),

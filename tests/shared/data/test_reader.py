@@ -11,10 +11,21 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from rewardline import ConfigError, DataError, Sample
-from rewardline.data.reader import Reader, read_samples
+from rewardline.data.reader import Reader
 from rewardline.data.source import Source
 from rewardline.internal.config import Section, dump_yaml, load_config
-from tests.shared.data.rows import ARRAY, LINES, RELEASED, ROWS, SAMPLES, VERL, parquet, table
+from tests.shared.data.rows import (
+    ARRAY,
+    LINES,
+    RELEASED,
+    ROWS,
+    SAMPLES,
+    VERL,
+    parquet,
+    read_samples,
+    table,
+    workbook,
+)
 
 
 @pytest.fixture
@@ -52,7 +63,6 @@ SAVES = {
     "cr": (lambda text: text.replace("\n", "\r").encode(), None),
     "utf-16": (lambda text: text.encode("utf-16"), None),
     "utf-16, no mark": (lambda text: text.encode("utf-16-le"), None),
-    "windows": (lambda text: text.replace("\ufeff", "").encode("cp1252"), None),
     "windows, named": (lambda text: text.replace("\ufeff", "").encode("cp1252"), "cp1252"),
     "gzip": (lambda text: gzip.compress(text.encode()), None),
 }
@@ -65,18 +75,60 @@ def test_every_form_gives_the_same_samples(reader, name, save):
     assert samples(reader(name, encode(TEXTS[name]), encoding=encoding)) == SAMPLES
 
 
-def test_windows_1252_is_read_with_a_note_however_late_it_shows(reader):
-    texts = ["x" * 1000] * 1100 + ["“Größe” × 2 = ½ €", "l’élève a dû", "¿Cuántos años?", "informações"]
-    read = reader("in.csv", "\n".join(["completion", *texts]).encode("cp1252"))
-    assert [sample.completion for sample in samples(read)] == texts
-    assert "read as Windows-1252" in read.describe()
+def test_a_code_page_is_never_guessed(reader):
+    content = "\n".join(["completion", *["x" * 1000] * 100, "Łódź"]).encode("cp1250")
+    with pytest.raises(DataError, match=r"line 102: not UTF-8 text.*--encoding.*cp1250"):
+        list(reader("in.csv", content))
+    assert samples(reader("in.csv", content, encoding="cp1250"))[-1].completion == "Łódź"
 
 
-@pytest.mark.parametrize("text", ["é", "5 × 3 ÷ 2 ± ¼ °", "ÉÉÉ", "«é»", "3×4÷2=6 m² ½", "„Spaß“", "–"])
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
-def test_a_few_symbols_are_enough_to_tell_the_encoding(reader, text, encoding):
-    rows = reader("in.csv", "\n".join(["completion", *[text] * 20]).encode(encoding))
-    assert {sample.completion for sample in samples(rows)} == {text}
+def test_a_workbook(reader):
+    rows = [["My title"], [], list(ROWS[0]), *(list(row.values()) for row in ROWS)]
+    assert samples(reader("in.xlsx", workbook(train=rows))) == SAMPLES
+    numbers = [["response", "answer"], *(["r", each] for each in (72, 0.1 + 0.2, -2.5, 123456789012, 1e-7))]
+    read = reader("in.xlsx", workbook(train=rows, test=numbers), split="test")
+    assert [sample.answer for sample in samples(read)] == ["72", "0.3", "-2.5", "123456789012", "0.0000001"]
+
+
+@pytest.mark.parametrize(
+    ("written", "with_comma"),
+    [
+        ("2,5", "2.5"),
+        ("-0,125", "-0.125"),
+        ("1.234,5", "1234.5"),
+        ("1 234,5", "1234.5"),
+        ("1.500", "1500"),
+        ("12,5 %", "12.5 %"),
+    ],
+)
+def test_a_decimal_comma_is_never_guessed(reader, written, with_comma):
+    text = f"response;answer;bonus\na;7;1\nb;{written};0,5\nc;(1, 2);2\n"
+    with pytest.raises(DataError, match=r"line 3: .*decimal comma.*--decimal comma"):
+        list(reader("in.csv", text))
+    converted = samples(reader("in.csv", text, decimal="comma"))
+    assert [sample.answer for sample in converted] == ["7", with_comma, "(1, 2)"]
+    assert converted[1].info == {"bonus": 0.5}
+    assert samples(reader("in.csv", text, decimal="point"))[1].answer == written
+
+
+@pytest.mark.parametrize("answers", [["1,3", "0.5"], ["10,000", "1.500"]])
+def test_answers_that_show_their_decimal_point_stay_as_written(reader, answers):
+    text = table([{"response": "r", "answer": answer} for answer in answers])
+    assert [sample.answer for sample in samples(reader("in.csv", text))] == answers
+
+
+@pytest.mark.parametrize(
+    ("columns", "answer"),
+    [
+        ({"solution": ["Add them."], "final_answer": ["2"]}, ["2"]),
+        ({"Golden Answer": "2"}, "2"),
+        ({"target": "2", "gold": "2", "label": True}, "2"),
+        ({"answer": None, "label": "2"}, "2"),
+        ({"answer": "2", "final_answer": "3", "model_answer": "4"}, "2"),
+    ],
+)
+def test_the_answers_column(reader, columns, answer):
+    assert samples(reader("in.jsonl", json.dumps({"response": "r"} | columns)))[0].answer == answer
 
 
 def test_parquet(reader):
@@ -99,14 +151,13 @@ def test_verl_layout(reader):
 
 
 def test_it_says_what_it_took_and_passed_over(reader):
-    rows = reader("in.csv", "My \x1b[31mtitle\nproblem;question;label;Note\np;q;0,5;n\n", "prompt")
+    rows = reader("in.csv", "My \x1b[31mtitle\nproblem;question;label;Note\np;q;0.5;n\n", "prompt")
     assert samples(rows) == [
-        Sample(prompt="q", completion="", answer="0,5", info={"problem": "p", "Note": "n"})
+        Sample(prompt="q", completion="", answer="0.5", info={"problem": "p", "Note": "n"})
     ]
-    columns, title, comma = rows.describe().splitlines()
+    columns, title = rows.describe().splitlines()
     assert columns.endswith("in.csv: prompt = question; answer = label; info = problem, Note")
     assert title.endswith(r"the header is on line 2; not read: My \x1b[31mtitle")
-    assert "line 3: the answer '0,5' stays as written" in comma
 
 
 def test_numbers_that_stay_text_are_reported(reader):
@@ -175,6 +226,7 @@ BROKEN = [
             "Сколько?": "cp1251",
             "法国的首都是哪里？": "gbk",
             "フランスの首都はどこですか": "cp932",
+            "l’élève": "cp1252",
         }.items()
     ),
     ("in.csv", "completion\né\n".encode() + "é\n".encode("cp1252"), {}, "line 3: not UTF-8 text"),
@@ -183,7 +235,7 @@ BROKEN = [
     ("in.csv", 'prompt,response\nq,"open\nr,s\n', {}, "line 2: a quoted cell does not end"),
     ("in.csv", "id,prompt,response\nTotal,,\n", {}, "line 2: prompt, response are empty"),
     ("in.csv", "Response,response\na,b\n", {}, "line 1: two columns are named 'response'"),
-    ("in.csv", "text,gold\na,b\n", {}, "no header names.*text,gold.*--column prompt=NAME"),
+    ("in.csv", "text,key\na,b\n", {}, "no header names.*text,key.*--column prompt=NAME"),
     ("in.csv", table(), {"columns": {"answer": "levl"}}, "unknown column 'levl'; did you mean 'level'"),
     ("in.csv", table(), {"split": "test"}, "is one table, so it has no split"),
     ("in.json", ARRAY[:-2], {}, "the file is cut short"),
@@ -193,7 +245,29 @@ BROKEN = [
     ("in.json", '{"train": []}', {"split": "trian"}, "did you mean 'train'"),
     ("in.jsonl.gz", gzip.compress(LINES.encode())[:-9], {}, "gzip data is damaged or cut short"),
     ("in.parquet", parquet(ROWS)[:-9], {}, "Parquet data is damaged or cut short"),
-    ("in.xlsx", b"PK\x03\x04...", {}, "save it as CSV"),
+    ("in.xlsx", b"PK\x03\x04...", {}, "cannot be read as a workbook"),
+    ("in.xlsx", workbook(a=[["response"]], b=[["response"]]), {}, "has the sheets 'a', 'b'.*--split"),
+    (
+        "in.xlsx",
+        workbook(a=[["response", "answer"], ["r", date(2020, 1, 2)]]),
+        {},
+        "line 2: .*stored as a date",
+    ),
+    ("in.csv", "prompt,response,answer\nq,r,1\nTotal,,1\n", {}, "line 3: it has only 'Total' and numbers"),
+    ("in.csv", "id,prompt,response,answer\n1,q,r,1\nRazem,,,1\n", {}, "line 3: prompt, response are empty"),
+    (
+        "in.jsonl",
+        '{"response": "r", "target": 1, "gold": 2}',
+        {},
+        "'target' or in 'gold'.*--column answer=gold",
+    ),
+    ("in.jsonl", '{"response": "r", "solution": 1, "short_answer": 2}', {}, "--column answer=short_answer"),
+    (
+        "in.jsonl",
+        '{"response": "r", "choices": ["a", "b"], "answer": 2}',
+        {},
+        "not the index of one of its 2",
+    ),
 ]
 
 
@@ -226,9 +300,8 @@ def test_rows_that_follow_a_nan_are_read_once_each(reader):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("write", [json.dumps, table], ids=["array", "table"])
-def test_a_large_file_is_not_held_in_memory(reader, write):
-    rows = reader("large", write([{"response": "x" * 10_000, "n": 1}] * 1000))
+def test_a_large_table_is_not_held_in_memory(reader):
+    rows = reader("large", table([{"response": "x" * 10_000, "n": 1}] * 1000))
     tracemalloc.start()
     count = sum(1 for _ in rows)
     peak = tracemalloc.get_traced_memory()[1]
@@ -249,6 +322,11 @@ def test_what_the_first_release_read_gives_the_same_samples():
         for each in expected:  # that version left verl's answer out of JSON Lines, which was a fault
             if verl := each.get("info", {}).get("reward_model"):
                 each["answer"] = verl["ground_truth"]
+            if each.get("info") == {
+                "question": "shadowed",
+                "label": 1,
+            }:  # and it let a null column hide these
+                each |= {"prompt": "shadowed", "answer": 1, "info": {}}
             for key_of_line in ("result", "step", "format_version"):  # these are now in `Row.rollout`
                 each.get("info", {}).pop(key_of_line, None)
         assert list(read_samples(RELEASED / name, need)) == [Sample(**each) for each in expected], key

@@ -8,9 +8,10 @@ from typing import Any
 
 from rewardline.data.conversations import sharegpt_message
 from rewardline.data.reader import Reader, Row
-from rewardline.data.records import MISSING, Record, key_of, look_up
+from rewardline.data.records import MISSING, Record
 from rewardline.data.source import Source
 from rewardline.errors import ConfigError, DataError
+from rewardline.internal.dotted_path import key_of, look_up
 from rewardline.internal.registry import unknown
 from rewardline.internal.text import printable
 from rewardline.internal.validation import validate
@@ -53,8 +54,8 @@ class Labels(Reader):
         self._subset = names.subset or next((name for name in SUBSETS if key_of(first.record, name)), None)
         if self._subset and _find(first, self._subset) is MISSING:
             raise DataError(f"{first.where}: {unknown('column', self._subset, first.record)}")
-        # `label` is also a usual name for the gold answer.
-        self._label_was_answer = self._label in super().columns.get("answer", ())
+        if self._label:  # `label` is also a usual name for the gold answer
+            self._columns.reserved.add(self._label)
         self._kept: set[int] | None = None
         if limit is not None and (total := sum(1 for _ in super().__iter__())) > limit:
             self._kept = set(random.Random(0).sample(range(total), limit))
@@ -99,10 +100,7 @@ class Labels(Reader):
             raise ConfigError(f"its label, {column}, is {found}; it must be true or false, 1 or 0, yes or no")
         if not row.sample.completion and "completion" not in self.columns:
             raise ConfigError("no completion; name its column with --column completion=NAME")
-        changes: Record = {"info": _without(row.sample.info, column)}
-        if self._label_was_answer:
-            changes["answer"] = None
-        sample = row.sample.model_copy(update=changes)
+        sample = row.sample.model_copy(update={"info": _without(row.sample.info, column)})
         return ([sample], []) if is_good else ([], [sample])
 
     def _rivals(self, row: Row, number: int) -> tuple[list[Sample], list[Sample]]:
@@ -140,8 +138,8 @@ def _label_column(row: Row, names: LabelColumns) -> str | None:
 
 
 def _find(row: Row, column: str) -> Any:
-    value = look_up(row.record, column)
-    return look_up(row.sample.info, column) if value is MISSING else value
+    value = look_up(row.record, column, MISSING)
+    return look_up(row.sample.info, column, MISSING) if value is MISSING else value
 
 
 def _without(info: Record, *columns: str) -> Record:

@@ -1,4 +1,6 @@
+import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -43,6 +45,26 @@ def test_a_new_scale_changes_no_ranking(command):
 def test_a_released_run_is_scored_with_its_own_steps_and_groups(command):
     content = report(command("diff", RELEASED / "run", "--json", "--tolerance", 0.5, rewards=["steps_done"]))
     assert (content["rows"], content["groups"], content["findings"]) == (14, 6, [])
+
+
+def test_each_source_of_a_mixture_is_scored_with_its_own_rewards(command):
+    run = shutil.copytree(RELEASED / "run", Path("run"), ignore=shutil.ignore_patterns("eval-*"))
+    file = run / "rollouts/train-000001.jsonl"
+    line = json.loads(file.read_text().splitlines()[0])
+    line["result"]["score"] = 1
+    sums = line | {"source": "sums", "completion": "1/2", "answer": "0.5"}
+    cities = line | {"source": "cities", "completion": "The Hague", "answer": {"target": ["hague"]}}
+    write(file, [sums, cities, sums])
+    assert "--source NAME" in command("diff", run).stderr
+
+    sources = "[sums.jsonl, {path: data/cities.csv, rewards: [exact_match]}]"
+    (run / "config.yaml").write_text(f"data: {{train: {sources}}}\nreward: {{rewards: [math]}}")
+    assert report(command("diff", run, "--json", rewards=[]))["counts"]["unchanged"] == 3
+    doubled = ["{type: math, weight: 2}"]
+    counts = report(command("diff", run, "--json", rewards=doubled))["counts"]
+    assert (counts["higher"], counts["unchanged"]) == (2, 1)
+    one = report(command("diff", file, "--json", "--source", "cities", rewards=["{type: f1, weight: 2}"]))
+    assert (one["rows"], one["counts"]["higher"]) == (1, 1)
 
 
 def test_a_released_score_file(command):

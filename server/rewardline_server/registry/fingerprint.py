@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Sequence
+import sys
+from collections.abc import Collection, Sequence
 from functools import cache
 from importlib.metadata import PackageNotFoundError, version
 from typing import Any
@@ -12,40 +13,25 @@ from rewardline.internal.plugins import Plugin
 from rewardline.reward_function import REWARDS, Definition
 from rewardline_server.registry.outline import Outline, outline
 from rewardline_server.registry.plugins import RewardPlugin
-from rewardline_server.registry.snapshot import Snapshot, modules_in
+from rewardline_server.registry.snapshot import Snapshot
 
-OPERATIONAL_PARAMETERS = {"api_key_env", "batch_tokens", "concurrency", "requests_per_minute"}
-"""Built-ins' settings that decide how fast a score comes, and never what it is."""
+CORE_VERSION = 1
+"""The version of what every score passes through: reading a completion, finding its answer, and combining.
+
+Raise it, or a built-in's own `VERSION`, whenever a score changes. tests/server/registry/test_versions.py checks that.
+"""
+
+OPERATIONAL_PARAMETERS = {"api_key_env", "batch_tokens", "concurrency", "databases", "requests_per_minute"}
+"""Built-ins' settings that decide how fast a score comes or where its files are, and never what it is."""
 
 VERDICT_LIBRARIES = {
-    "math_verify": ("math-verify", "latex2sympy2-extended", "antlr4-python3-runtime", "sympy", "mpmath"),
-    "latex2sympy2_extended": ("latex2sympy2-extended", "antlr4-python3-runtime", "sympy"),
-    "sympy": ("sympy", "mpmath"),
-    "mpmath": ("mpmath",),
-    "pint": ("pint",),
-    "langdetect": ("langdetect",),
-    "jsonschema": ("jsonschema",),
+    "math": ("math-verify", "latex2sympy2-extended", "antlr4-python3-runtime", "sympy", "mpmath", "pint"),
+    "ifeval": ("langdetect",),
+    "json_schema": ("jsonschema", "ruamel.yaml", "xmltodict"),
+    "tool_use": ("jsonschema",),
+    "reasoning_gym": ("reasoning-gym", "sympy"),
 }
-"""By the name that a built-in imports, the distributions whose versions can change its verdict."""
-
-# Every score passes through these modules and those that they import.
-_CORE = ("rewardline_server.scoring.service", "rewardline_server.runners.workers.main")
-_PLUMBING = (
-    *(f"rewardline.client.{name}" for name in ("chunks", "clients", "protocol")),
-    *(f"rewardline.internal.{name}" for name in ("config", "cores", "credentials")),
-    *(f"rewardline_server.{name}" for name in ("config", "samples.pacing", "telemetry")),
-    *(f"rewardline_server.scoring.{name}" for name in ("cache", "queue_limits")),
-    *(f"rewardline_server.registry.{name}" for name in ("failures", "fingerprint", "plugins")),
-    *(f"rewardline_server.runners.workers.{name}" for name in ("backlog", "pool", "process")),
-)
-_MODELS, _SANDBOX = "rewardline_server.models", "rewardline_server.sandbox"
-
-# Read now, since the files may be replaced while the service runs. They are parsed when first needed.
-_OUR_SOURCES = {
-    name: path.read_bytes()
-    for package in ("rewardline", "rewardline_server", "rewardline_torch")
-    for name, path in modules_in(package)
-}
+"""The distributions whose versions can change a built-in's verdict."""
 
 
 def digest(value: Any) -> str:
@@ -58,38 +44,16 @@ def identity(definition: Definition, source: Plugin, spec: RewardSpec, versions:
     if isinstance(source, RewardPlugin) and source.snapshot:
         code = _plugin_digest(definition.name, source.snapshot, source.target)
     else:
-        code = _built_in_digest(definition.target.__module__)
+        code = _built_in_version(definition)
         settings["params"] = {
             name: value for name, value in spec.params.items() if name not in OPERATIONAL_PARAMETERS
         }
-    return {"spec": settings, "code": code, "core": _core_digest(), "versions": versions}
+    return {"spec": settings, "code": code, "core": CORE_VERSION, "versions": versions}
 
 
-@cache
-def _core_digest() -> str:
-    return _our_digest(_CORE, (*_PLUMBING, _MODELS))
-
-
-@cache
-def _built_in_digest(*modules: str) -> str:
-    return _our_digest(modules, _PLUMBING)
-
-
-def _our_digest(roots: Iterable[str], left_out: tuple[str, ...]) -> str:
-    """Of Rewardline's modules `roots`, and of the modules and libraries that they import."""
-    outlines: dict[str, Outline] = {}
-    libraries: set[str] = set()
-    pending = list(roots)
-    while pending:
-        name = pending.pop()
-        libraries.update(VERDICT_LIBRARIES.get(name.partition(".")[0], ()))
-        if name in _OUR_SOURCES and name not in outlines and not name.startswith(left_out):
-            outlines[name] = outline(_OUR_SOURCES[name])
-            pending += outlines[name].imports
-            if name.startswith(_SANDBOX):  # what runs inside it is started by its path, not imported
-                pending += [each for each in _OUR_SOURCES if each.startswith(_SANDBOX)]
-    code = {name: [statement.code for statement in each.statements] for name, each in outlines.items()}
-    return digest([code, {name: _LIBRARY_VERSIONS[name] for name in libraries}])
+def _built_in_version(definition: Definition) -> list[Any]:
+    libraries = [_LIBRARY_VERSIONS[name] for name in VERDICT_LIBRARIES.get(definition.name, ())]
+    return [sys.modules[definition.target.__module__].VERSION, *libraries]
 
 
 @cache
@@ -98,10 +62,15 @@ def _plugin_digest(name: str, snapshot: Snapshot, target: str | None) -> str:
     outlines = [outline(file.content) for file in snapshot.modules.values()]
     unused = _unused_definitions(outlines, own={getattr(definition.target, "__name__", None), target})
     modules = ([each.code for each in module.statements if each.defines not in unused] for module in outlines)
-    ours = {each for module in outlines for each in module.imports if each.startswith("rewardline_")}
-    if definition.model:
-        ours.add(f"{_MODELS}.user_module")
-    return digest([sorted(filter(None, modules)), snapshot.libraries, _built_in_digest(*sorted(ours))])
+    imports = {
+        each for module in outlines for each in module.imports if each.startswith("rewardline_server.")
+    }
+    built_ins = {
+        each.name: _built_in_version(each)
+        for each in REWARDS.values()
+        if getattr(each.target, "__module__", None) in imports
+    }
+    return digest([sorted(filter(None, modules)), snapshot.libraries, built_ins])
 
 
 def _unused_definitions(outlines: Sequence[Outline], own: Collection[str | None]) -> set[str]:

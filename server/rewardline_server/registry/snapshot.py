@@ -33,7 +33,7 @@ class Snapshot(MetaPathFinder):
 
     @classmethod
     def take(cls, files: dict[str, Path], packages: Iterable[str]) -> "Snapshot":
-        """Of these modules' files, the top-level `packages`, and whatever any of them imports."""
+        """Read these modules' files, the top-level `packages`, and whatever any of them imports."""
         snapshot, seen = cls(), set(_NOT_THE_USERS)
         pending, wanted = list(files.items()), set(packages)
         while pending or wanted:

@@ -4,12 +4,8 @@ import importlib
 import pkgutil
 from pathlib import Path
 
-from rewardline.reward_function import REWARDS
-
 _FOLDER = Path(__file__).parent
 
 for _entry in pkgutil.iter_modules([str(_FOLDER)]):
     _inside = ".reward" if (_FOLDER / _entry.name / "reward.py").exists() else ""
     importlib.import_module(f"{__package__}.{_entry.name}{_inside}")
-
-REWARDS.replaceable.add("tool_use")

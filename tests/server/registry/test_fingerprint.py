@@ -17,34 +17,24 @@ def built_in_identity(name, **params):
     return fingerprint.identity(REWARDS[name], BUILT_IN, RewardSpec(type=name, params=params), None)
 
 
-def forget_digests():
-    fingerprint._core_digest.cache_clear()
-    fingerprint._built_in_digest.cache_clear()
-
-
 @pytest.mark.parametrize(
-    ("module", "addition", "expected"),
+    ("version", "expected"),
     [
-        ("rewardline_server.scoring.composites", "max = min", BUILT_INS),
-        ("rewardline_server.scoring.combine", "sum = max", BUILT_INS),
-        ("rewardline.sample", "Sample.final_text = ''", BUILT_INS),
-        ("rewardline.completion.reasoning", "MARKS = ()", BUILT_INS),
-        ("rewardline_server.rewards.math.comparison", "same_text = None", ("math",)),
-        ("rewardline_server.sandbox.inside.tester", "main = None", ("code",)),
-        ("rewardline_server.rewards.math.comparison", "# a comment\n'''A docstring.'''", ()),
-        ("rewardline_server.rewards.ifeval.reward", "LIMIT = 3", ()),
-        ("rewardline_server.telemetry.logs", "LONGEST_VALUE = 3", ()),
-        ("rewardline_server.api.app", "create_app = None", ()),
+        ("rewardline_server.registry.fingerprint.CORE_VERSION", BUILT_INS),
+        ("rewardline_server.rewards.math.reward.VERSION", ("math",)),
+        ("rewardline_server.rewards.ifeval.reward.VERSION", ()),
     ],
 )
-def test_an_edit_to_rewardline(monkeypatch, module, addition, expected):
+def test_a_new_version(monkeypatch, version, expected):
     before = {name: built_in_identity(name) for name in BUILT_INS}
-    with monkeypatch.context() as patch:
-        patch.setitem(fingerprint._OUR_SOURCES, module, fingerprint._OUR_SOURCES[module] + addition.encode())
-        forget_digests()
-        changed = tuple(name for name in BUILT_INS if built_in_identity(name) != before[name])
-    forget_digests()
-    assert changed == expected
+    monkeypatch.setattr(version, 1000)
+    assert tuple(name for name in BUILT_INS if built_in_identity(name) != before[name]) == expected
+
+
+def test_a_new_release_of_a_library(monkeypatch):
+    before = {name: built_in_identity(name) for name in BUILT_INS}
+    monkeypatch.setitem(fingerprint._LIBRARY_VERSIONS, "sympy", "1000")
+    assert [name for name in BUILT_INS if built_in_identity(name) != before[name]] == ["math"]
 
 
 def test_a_judges_pace_is_left_out():

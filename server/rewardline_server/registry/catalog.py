@@ -16,11 +16,11 @@ from rewardline.internal.registry import unknown
 from rewardline.internal.validation import validate, within
 from rewardline.reward_function import REWARDS
 from rewardline_server.config import ServiceConfig
-from rewardline_server.registry import plugins
+from rewardline_server.registry import hubs, plugins
 from rewardline_server.registry.reward_type import RewardType, Setup
 
 MOST_LEVELS = 64
-"""Of composites inside composites. A response with more would be too deep for a client to parse."""
+"""How deep composites may be nested. A response with more would be too deep for a client to parse."""
 
 Trail = tuple[str, ...]
 """The config's names whose definitions enclose a specification."""
@@ -53,7 +53,7 @@ class Reward:
             yield from part.walk()
 
     def setups(self) -> list[Setup]:
-        """Of the rewards that do the work: itself, or those inside it."""
+        """The set-ups of the rewards that do the work: its own, or those of its parts."""
         return [each.how for each in self.walk() if isinstance(each.how, Setup)]
 
     @property
@@ -67,14 +67,14 @@ class Catalog:
     def __init__(
         self, config: ServiceConfig, folder: Path, composites: Mapping[str, type[CompositeParams]]
     ) -> None:
-        self._config, self._composites = config, composites
+        self._config, self._folder, self._composites = config, folder, composites
         named = set(names_in([spec.model_dump() for spec in (*config.rewards.values(), *config.default)]))
         origins = plugins.load_all(config.plugins, folder, named)
         for name in origins.keys() & composites.keys():
             raise ConfigError(
                 f"plug-in {origins[name]}: a reward named {name!r} is already built in", "plugins"
             )
-        self.types = {name: RewardType(REWARDS[name], source) for name, source in origins.items()}
+        self.types = {name: RewardType(hubs.adapt(REWARDS[name]), source) for name, source in origins.items()}
         self.defined: dict[str, Reward] = {}
         for name in config.rewards:
             with within(f"rewards.{name}"):
@@ -139,6 +139,8 @@ class Catalog:
                 return self._compose(name, asked.type, spec, trusted, trail)
             return self._compose(name, asked.type, spec, True, inner_trail)  # its parts are the config's
         reward_type = self.types[spec.type]
+        if reward_type.is_built_in and isinstance(databases := spec.params.get("databases"), str):
+            spec.params["databases"] = str(self._folder / Path(databases).expanduser())
         limit = base.timeout or reward_type.timeout
         spec.timeout = asked.timeout or limit
         try:

@@ -10,6 +10,7 @@ from pydantic import AfterValidator
 from rewardline import Sample
 from rewardline.internal.parameters import named_parameters
 from rewardline.reward_function import Definition
+from rewardline_server.registry.hubs import verifiers
 
 CallArguments = tuple[list[Any], dict[str, Any]]
 Inputs = Sequence[inspect.Parameter]
@@ -18,7 +19,7 @@ Readers = dict[str, Callable[[Sample], Any]]
 
 def recognise(
     definition: Definition, inputs: Inputs, takes_any: bool
-) -> "SampleConvention | ColumnConvention | VerlConvention":
+) -> "SampleConvention | ColumnConvention | VerlConvention | VerifiersConvention":
     names = [each.name for each in inputs]
     if _is_swift(definition.target):
         return ColumnConvention(inputs, takes_any, _SWIFT_COLUMNS, first=lambda sample: sample.text)
@@ -29,6 +30,8 @@ def recognise(
     # After a first argument such as `sample`, one of verl's names is an ordinary parameter.
     if names[0] in (*_VERL, *_VERL_BATCH) and not {"solution_str", "solution_strs"}.isdisjoint(names):
         return VerlConvention(inputs, takes_any)
+    if names[0] in verifiers.ARGUMENTS and inputs[0].annotation is not Sample and not definition.model:
+        return VerifiersConvention(inputs, takes_any)
     return SampleConvention(inputs, takes_many=definition.batch or definition.group)
 
 
@@ -70,7 +73,11 @@ _SWIFT_COLUMNS = {
     **_column_or("finish_reason", lambda sample: sample.finish_reason),
     **_column_or("is_truncated", lambda sample: sample.finish_reason == "length"),
 }
-_IF_REQUIRED = _SWIFT_COLUMNS | _column_or("ground_truth", lambda sample: sample.answer)
+_IF_REQUIRED = {
+    **_SWIFT_COLUMNS,
+    **_column_or("ground_truth", lambda sample: sample.answer),
+    **_column_or("answers", lambda sample: sample.answer),
+}
 _CALLBACKS = ("log_metric", "log_extra")  # TRL's; they have nowhere to write here
 
 
@@ -164,6 +171,28 @@ class VerlConvention:
     def arguments(self, samples: list[Sample], context: dict[str, Any]) -> CallArguments:
         columns = {name: [read(sample) for sample in samples] for name, read in self._readers.items()}
         return [], columns if self.takes_many else {name: column[0] for name, column in columns.items()}
+
+
+class VerifiersConvention:
+    """`f(completion, answer, info, state, ...)`, of which a function names those that it needs."""
+
+    takes_many = reads_context = False
+
+    def __init__(self, inputs: Inputs, takes_any: bool) -> None:
+        self._takes_any = takes_any
+        # A required argument that verifiers does not define is one of the row's columns.
+        self._names = {
+            each.name for each in inputs if each.name in verifiers.ARGUMENTS or each.default is each.empty
+        }
+        self._needs_parser = any(each.name == "parser" and each.default is each.empty for each in inputs)
+        self.parameters = [each for each in inputs if each.name not in self._names]
+
+    def arguments(self, samples: list[Sample], context: dict[str, Any]) -> CallArguments:
+        state = verifiers.state_of(samples[0])
+        offered = {"task": None, **state["input"], "completion": state["completion"], "state": state}
+        if self._needs_parser:
+            offered["parser"] = verifiers.default_parser()
+        return [], {name: value for name, value in offered.items() if self._takes_any or name in self._names}
 
 
 def constructor_parameters(target: Callable[..., Any]) -> list[inspect.Parameter]:

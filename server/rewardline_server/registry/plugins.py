@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from rewardline import ConfigError, reward
 from rewardline.internal.plugins import Plugin, is_installed, is_users_code
 from rewardline.internal.registry import derive_name
 from rewardline.internal.validation import within
 from rewardline.reward_function import REWARDS
+from rewardline_server.registry.hubs.verifiers import is_rubric
 from rewardline_server.registry.snapshot import Snapshot, modules_in
 
 ENTRY_POINT_GROUP = "rewardline.rewards"
@@ -26,7 +28,9 @@ class RewardPlugin(Plugin):
         """Import it, and register its target if that does not register itself."""
         module = self._load_snapshot(self.snapshot) if self.snapshot else super().load()
         if self.target:
-            target = self.find_target(module)
+            target: Any = getattr(module, self.target, None)
+            if not is_rubric(target):  # the one kind of reward that cannot be called
+                target = self.find_target(module)
             if all(definition.target is not target for definition in REWARDS.values()):
                 reward(target, name=derive_name(self.target, "reward"))
         return module

@@ -9,14 +9,14 @@ from rewardline import ConfigError, Sample
 from rewardline.internal.parameters import arguments, named_parameters, parameter_model
 from rewardline.internal.validation import validate
 from rewardline.reward_function import Definition
-from rewardline_server.registry import conventions
+from rewardline_server.registry import conventions, hubs
 
 
 class Signature:
     """A registered reward's calling convention and parameters."""
 
     def __init__(self, definition: Definition) -> None:
-        self.definition = definition
+        self.definition = definition = hubs.adapt(definition)
         target = definition.target
         self._is_class = inspect.isclass(target)
         self._is_compute = conventions.is_called_by_compute(target)

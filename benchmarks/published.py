@@ -23,6 +23,14 @@ REWARDS = {
     "evouna_nq": ["exact_match", "f1"],
     "bfcl": ["tool_call"],
     "mmlu_pro": ["multiple_choice"],
+    "mmlu_stem": ["multiple_choice"],
+    "gaokao_choice": ["multiple_choice"],
+    "olympiadbench": ["math"],
+    "theoremqa": ["math"],
+    "toolrl": ["tool_call"],
+    "spider": ["sql"],
+    "humaneval_x_cpp": ["code"],
+    "bigcodebench": ["code"],
     "gym_math_with_judge_rollouts": ["math"],
     "gym_mcqa_rollouts": ["multiple_choice"],
     "gym_instruction_following_rollouts": ["ifeval"],
@@ -76,7 +84,8 @@ def main() -> None:
     parser.add_argument("--parquet", action="store_true", help="convert each file to Parquet first")
     options = parser.parse_args()
     folder = options.data / "published"
-    with uncached_service() as url, tempfile.TemporaryDirectory() as scratch:
+    sql = {"type": "sql", "databases": str(folder.resolve() / "spider_databases")}
+    with uncached_service(rewards={"sql": sql}) as url, tempfile.TemporaryDirectory() as scratch:
         for name in options.only or REWARDS:
             rows = read(path := folder / f"{name}.jsonl")
             if name in KEPT_IN_TASKS:

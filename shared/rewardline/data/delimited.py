@@ -12,6 +12,7 @@ def read_delimited(part: Part) -> Records:
     csv.field_size_limit(2**31 - 1)
     with part.open_text() as file:
         top = list(islice(file, HEADER_WITHIN))
+    part.encoded("".join(top), 1)
     usual = "\t,;|" if ".tsv" in part.name.lower() else ",;\t|"
     # Each line is split by itself, since a title above the header may leave a quotation mark open.
     candidates = [
@@ -19,7 +20,6 @@ def read_delimited(part: Part) -> Records:
         for number, text in enumerate(top, 1)
         for delimiter in part.source.delimiter or usual
     ]
-    part.encoded("".join(top), 1)
     table = Table(part, candidates)
     return table.records(lambda: _lines_below(part, table.header, top[table.header.number - 1]))
 

@@ -61,7 +61,9 @@ class Table:
             return len(known) if known & set(TEXT_FIELDS) else 0, len(line.cells)
 
         header = max(candidates, key=rank)
-        texts = {line.number: line.delimiter.join(line.cells) for line in reversed(candidates) if line.cells}
+        texts = {
+            line.number: line.delimiter.join(line.cells)[:500] for line in reversed(candidates) if line.cells
+        }
         if not rank(header)[0]:
             start = printable(texts[min(texts)] if texts else "", 120)
             raise DataError(

@@ -2,6 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from contextlib import suppress
 from hashlib import blake2b
 from pathlib import Path
 from typing import NamedTuple
@@ -10,13 +11,17 @@ from pydantic import FiniteFloat, ValidationError
 
 from rewardline.client.schema import Result
 from rewardline.data.columns import Columns
+from rewardline.data.layouts import CONVERSATIONS
 from rewardline.data.reader import Row
+from rewardline.data.source import COLUMNS
 from rewardline.errors import ConfigError, DataError
+from rewardline.internal.dotted_path import key_of, look_up
 from rewardline.internal.json_text import encode
 from rewardline.internal.text import printable
 from rewardline.sample import Sample
 
 FORMAT_VERSION = 1
+_EARLIER_COLUMNS = {"prompt": COLUMNS["prompt"], "answer": ("answer", "ground_truth", "solution", "label")}
 
 
 class _Line(Result):
@@ -42,10 +47,23 @@ class Saved(NamedTuple):
     def _has_hash_of(self, row: Row) -> bool:
         if self.result.sample_hash in (None, _hash(row.sample)):
             return True
-        try:  # version 0.1.0 read a row by its columns' names alone
-            return self.result.sample_hash == _hash(Columns(row.named, "task").to_sample(row.record, ()))
-        except ConfigError:
-            return False
+        return self.result.sample_hash in map(_hash, _as_earlier_releases_read(row))
+
+
+def _as_earlier_releases_read(row: Row) -> Iterator[Sample]:
+    """A line holds the hash of its sample, and the releases up to 0.2.0 made other samples of some rows."""
+    named = {}
+    for field, names in _EARLIER_COLUMNS.items():
+        named[field] = next((key for name in names if (key := key_of(row.record, name))), None)
+    with suppress(ConfigError):
+        yield Columns(named | dict(row.named), "task").to_sample(row.record, ())
+    if conversation := [layout for layout in row.layouts if layout in CONVERSATIONS]:
+        with suppress(ConfigError):
+            yield Columns({"answer": named["answer"], **row.named}, "task").to_sample(
+                row.record, conversation
+            )
+    if accepted := look_up(row.sample.answer, "target"):
+        yield row.sample.model_copy(update={"answer": {"any_of": accepted}})
 
 
 def to_line(sample: Sample, result: Result, fingerprint: str) -> bytes:

@@ -51,7 +51,7 @@ def test_each_source_of_a_mixture_is_scored_with_its_own_rewards(command):
     run = shutil.copytree(RELEASED / "run", Path("run"), ignore=shutil.ignore_patterns("eval-*"))
     file = run / "rollouts/train-000001.jsonl"
     line = json.loads(file.read_text().splitlines()[0])
-    line["result"]["score"] = 1
+    line["result"]["score"], line["finish_reason"] = 1, "stop"
     sums = line | {"source": "sums", "completion": "1/2", "answer": "0.5"}
     cities = line | {"source": "cities", "completion": "The Hague", "answer": {"target": ["hague"]}}
     write(file, [sums, cities, sums])
@@ -70,7 +70,8 @@ def test_each_source_of_a_mixture_is_scored_with_its_own_rewards(command):
 def test_a_released_score_file(command):
     scores = ["--old-scores", RELEASED / "scores.jsonl", "--json"]
     counts = report(command("diff", RELEASED / "rows.jsonl", *scores))["counts"]
-    assert (counts["unchanged"], counts["no longer null"]) == (5, 1)  # verl's answer was not read then
+    # Two answers were not read then, and a gold answer of NA gave 0.
+    assert (counts["unchanged"], counts["no longer null"], counts["now null"]) == (3, 2, 1)
     assert (
         report(command("diff", RELEASED / "rows.jsonl", *scores, rewards=["exact_match"]))["counts"]["lower"]
         == 2

@@ -1,4 +1,4 @@
-"""`released/` holds score lines and findings as version 0.1.0 wrote them."""
+"""`released/` holds score lines and findings as earlier releases wrote them."""
 
 import json
 from pathlib import Path
@@ -18,7 +18,12 @@ def lines(text):
 
 
 @pytest.mark.parametrize(
-    ("data", "scores"), [("tasks.jsonl", "task_scores.jsonl"), ("run", "run_scores.jsonl")]
+    ("data", "scores"),
+    [
+        ("tasks.jsonl", "task_scores.jsonl"),
+        ("run", "run_scores.jsonl"),
+        ("layouts.jsonl", "layout_scores.jsonl"),
+    ],
 )
 def test_score_lines_are_still_matched_to_their_rows(data, scores):
     rows, saved = list(Reader(RELEASED / data)), list(read_scores(RELEASED / scores))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, cast, get_args
 from pydantic import AfterValidator
 
 from rewardline import InvalidTask, Sample, Score, reward
-from rewardline_server.rewards.answers import find_code
+from rewardline_server.rewards.answers import find_code, no_answer
 from rewardline_server.rewards.parsing.answers import shorten, structured_answer
 from rewardline_server.rewards.parsing.documents import Format, read_document
 from rewardline_server.rewards.parsing.schemas import find_fault, schema_validator
@@ -75,9 +75,10 @@ def _document(sample: Sample, format: Format, schema: dict[str, Any]) -> Any:
     if whole.startswith(_OPENINGS.get(format, ())) and not whole.startswith("<answer>"):
         with suppress(ValueError):
             return read_document(whole, format, schema)
-    blocks = find_code(sample, ("yaml", "yml") if format == "yaml" else (format,))
+    tags = () if format == "xml" and "answer" in schema.get("properties", ()) else ("answer",)
+    blocks = find_code(sample, ("yaml", "yml") if format == "yaml" else (format,), tags)
     if not blocks:
-        raise ValueError("no final answer")
+        raise ValueError(no_answer(sample, "no single final answer").reason)
     try:
         return read_document(textwrap.dedent(blocks[-1].code).strip(), format, schema)
     except ValueError as error:

@@ -18,6 +18,11 @@ def _default_workers() -> int:
     return max(2, usable_cores())  # with a second worker, one stuck sample does not hold up the rest
 
 
+def _default_processes() -> int:
+    """One keeps about four cores busy. More than eight would only wait on the process that runs the workers."""
+    return min(max(1, usable_cores() // 4), 8)
+
+
 class Limits(Section):
     body_mb: PositiveInt = 256
     """As sent, and once decompressed."""
@@ -26,7 +31,7 @@ class Limits(Section):
     components: PositiveInt = 2_000_000
     """In one request: its samples times its rewards."""
     depth: Annotated[int, Field(ge=4, le=MAX_DEPTH)] = MAX_DEPTH
-    """Of a body's nested arrays and objects. At the default, a deeper sample does not fail its request."""
+    """Maximum nesting of a body's arrays and objects. At the default, a deeper sample does not fail its request."""
     queue: PositiveInt = 100_000
     """Samples accepted and not yet answered, for each combination of reward types."""
     queue_mb: PositiveInt = 1024
@@ -80,8 +85,8 @@ class ServiceConfig(Section):
     """The rewards of a request that names none."""
     workers: PositiveInt = Field(default_factory=_default_workers)
     """The most processes for each type of reward."""
-    processes: PositiveInt = 1
-    """Copies of the service that `rewardline serve` runs on its port, each with its own workers and cache."""
+    processes: PositiveInt = Field(default_factory=_default_processes)
+    """The processes that answer HTTP requests. They share the workers."""
     idle_seconds: PositiveFloat = 300
     """How long a worker may have nothing to do before it is stopped. One of each type stays, as do models."""
     limits: Limits = Limits()

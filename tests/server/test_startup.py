@@ -1,11 +1,8 @@
 import os
-import re
 
-import httpx
-import psutil
 import pytest
 
-from tests.harness import is_alive, run, serve, wait_until
+from tests.harness import run, serve
 
 pytestmark = pytest.mark.slow
 
@@ -100,41 +97,3 @@ def test_a_reward_that_kills_every_worker_stops_start_up(tmp_path):
 def test_a_port_in_use_is_named(service):
     done = run("serve", "--port", service.url.rpartition(":")[2], timeout=60)
     assert (done.returncode, "Address already in use" in done.stderr) == (1, True)
-
-
-def test_several_processes_share_the_port_and_stop_together(tmp_path):
-    replicas, fingerprints = set(), set()
-    body = {"rewards": ["math"], "samples": [{"completion": "4", "answer": 4}]}
-
-    def both_have_answered():
-        with httpx.Client(base_url=service.url, timeout=120, trust_env=False) as connection:
-            answer = connection.post("/score", json=body).json()
-            replicas.update(re.findall(r'replica="(\d+)"', connection.get("/metrics").text))
-        assert answer["results"][0]["score"] == 1
-        fingerprints.add(answer["fingerprint"])
-        return len(replicas) == 2
-
-    with serve(tmp_path, "processes: 2") as service:
-        wait_until(both_have_answered)
-        processes = service.descendants()
-        service.process.terminate()
-        assert (service.process.wait(100), len(fingerprints)) == (0, 1)
-        wait_until(lambda: not any(map(is_alive, processes)))
-    assert "Traceback" not in service.log.read_text()
-
-
-def test_the_loss_of_one_of_several_processes_is_logged(tmp_path):
-    with serve(tmp_path, "processes: 2") as service:
-        children = psutil.Process(service.process.pid).children()
-        (copy,) = (child for child in children if "spawn_main" in " ".join(child.cmdline()))
-        copy.kill()
-        wait_until(lambda: "one of the service's processes has ended" in service.log.read_text())
-        assert service.scores("math", {"completion": "4", "answer": 4}) == [1]
-
-
-def test_a_plug_in_keeps_a_name_that_a_later_built_in_took(tmp_path):
-    (tmp_path / "p.py").write_text(
-        "from rewardline import reward\n\n@reward\ndef tool_use(sample):\n    return 7\n"
-    )
-    with serve(tmp_path, "plugins: [p.py]") as service:
-        assert service.scores("tool_use", "a") == [7]

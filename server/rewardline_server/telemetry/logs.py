@@ -99,8 +99,13 @@ class _BackgroundHandler(QueueHandler):
     """Writes to standard error from a thread. If nobody reads it, lines are lost and scoring goes on."""
 
     def __init__(self) -> None:
+        super().__init__(queue.Queue())
+        self._start_writer()
+        os.register_at_fork(after_in_child=self._start_writer)  # a thread does not survive a fork
+
+    def _start_writer(self) -> None:
         self._records: queue.Queue[logging.LogRecord] = queue.Queue(10_000)
-        super().__init__(self._records)
+        self.queue = self._records
         QueueListener(self._records, _StandardError()).start()
 
     def enqueue(self, record: logging.LogRecord) -> None:

@@ -1,10 +1,20 @@
 """Prometheus metrics. Labels are names that the config or the code defines, so they are bounded."""
 
+import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import prometheus_client
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    multiprocess,
+    values,
+)
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
@@ -20,13 +30,16 @@ prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 
 class Metrics(Collector):
-    def __init__(self) -> None:
+    def __init__(self, all_processes: Collector | None = None) -> None:
+        """With `all_processes`, that is what `render` shows, and not this process's own figures."""
         self.labels: dict[str, str] = {}
         """Added to every series, to tell replicas behind one address apart."""
         self._registry = CollectorRegistry()
         self._rewards: dict[tuple[str, str], RewardMetrics] = {}
-        prometheus_client.ProcessCollector(registry=self._registry)
+        self._shown = all_processes or self._registry
+        self._process = ProcessCollector(pid=os.getppid if all_processes else os.getpid, registry=None)
         ours: dict[str, Any] = {"namespace": "rewardline", "registry": self._registry}
+        gauge: dict[str, Any] = ours | {"multiprocess_mode": "livesum"}
         by_type, by_name = ["reward"], ["reward", "name"]
 
         self._request_counters: dict[tuple[str, int], Counter] = {}
@@ -34,13 +47,13 @@ class Metrics(Collector):
         self.request_seconds = Histogram(
             "request_seconds", "Time to score a request", buckets=SECONDS, **ours
         )
-        self.queued_bytes = Gauge("queued_bytes", "Held of `limits.queue_mb`", **ours)
+        self.queued_bytes = Gauge("queued_bytes", "Held of `limits.queue_mb`", **gauge)
         self.fallbacks = Counter(
             "fallbacks", "Numbers sent for a null score", ["route", "reward", "status"], **ours
         )
 
         self.components = Counter("components", "Components scored", ["reward", "status"], **ours)
-        self.queued_samples = Gauge("queued_samples", "Samples waiting or being scored", by_name, **ours)
+        self.queued_samples = Gauge("queued_samples", "Samples waiting or being scored", by_name, **gauge)
         self.reward_seconds = Histogram(
             "reward_seconds", "A reward's time on a request", by_name, buckets=SECONDS, **ours
         )
@@ -49,7 +62,7 @@ class Metrics(Collector):
         )
         self.score = Histogram("score", "Unweighted scores", by_name, buckets=SCORES, **ours)
 
-        self.workers = Gauge("workers", "Worker processes", by_type, **ours)
+        self.workers = Gauge("workers", "Worker processes", by_type, **gauge)
         self.worker_restarts = Counter("worker_restarts", "Workers lost or killed", by_type, **ours)
         self.cache_hits = Counter(
             "cache_hits", "Samples that took another's score, past or in flight", by_type, **ours
@@ -57,7 +70,7 @@ class Metrics(Collector):
         self.cache_misses = Counter(
             "cache_misses", "Samples that were looked for, and scored", by_type, **ours
         )
-        self.cache_bytes = Gauge("cache_bytes", "The score cache's size", **ours)
+        self.cache_bytes = Gauge("cache_bytes", "The score cache's size", **gauge)
 
         self.recorded = Counter("recorded_samples", "Samples given to the recorder", ["outcome"], **ours)
         self._judge_calls = Counter("judge_calls", "Calls that a judge answered", ["name"], **ours)
@@ -84,9 +97,25 @@ class Metrics(Collector):
         return prometheus_client.generate_latest(self)
 
     def collect(self) -> Iterator[Metric]:
-        for family in self._registry.collect():
+        for family in (*self._process.collect(), *self._shown.collect()):
             family.samples = [each._replace(labels=each.labels | self.labels) for each in family.samples]
             yield family
+
+
+class SharedMetrics:
+    """Makes the metrics of processes that are forked from this one add up, by way of files in `folder`."""
+
+    def __init__(self, folder: Path) -> None:
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
+        values.ValueClass = values.get_value_class()  # type: ignore[no-untyped-call]
+
+    def open(self) -> Metrics:
+        """The calling process's part."""
+        return Metrics(multiprocess.MultiProcessCollector(None))  # type: ignore[no-untyped-call]
+
+    def forget_process(self, pid: int) -> None:
+        """Drop a dead process's gauges. Its counts stay."""
+        multiprocess.mark_process_dead(pid)  # type: ignore[no-untyped-call]
 
 
 class RewardMetrics:

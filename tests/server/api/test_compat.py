@@ -146,3 +146,17 @@ def test_the_url_names_the_run_that_is_recorded(tmp_path):
         service.http.post("/slime/format?run=one", json={"response": "72"})
         service.http.post("/openrlhf/format?run=two&fallback=0", json={"query": ["Q72"], "prompts": ["Q"]})
         wait_until(lambda: {path.name for path in tmp_path.glob("records/*/")} == {"one", "two"})
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/slime/math", {"response": "4", "label": 4}),
+        ("/openrlhf/math", {"query": ["Q 4"], "prompts": ["Q"], "labels": [4]}),
+        ("/verify", {"responses_create_params": {"input": []}, "response": {"output": []}}),
+    ],
+)
+def test_the_url_can_pin_a_fingerprint(service, path, body):
+    pins = [service.client.pin([reward]).fingerprint for reward in ("math", "format")]
+    statuses = [service.http.post(path, params={"fingerprint": each}, json=body).status_code for each in pins]
+    assert statuses == [200, 409]

@@ -3,12 +3,13 @@
 import asyncio
 from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Body
+from fastapi import APIRouter, Body, Query
 from pydantic import BaseModel, ConfigDict, Field
 
 from rewardline import ConfigError
 from rewardline.data.columns import to_sample
 from rewardline_server.api.compat.nemo_gym_metrics import AggregateMetrics, aggregate
+from rewardline_server.api.compat.query import RunOptions
 from rewardline_server.api.request import ServiceRequest
 from rewardline_server.api.routing import ServiceRoute
 from rewardline_server.samples.raw_sample import RawSample
@@ -54,6 +55,7 @@ class VerifiedRollouts(BaseModel):
 @router.post("/verify")
 async def verify(
     body: Annotated[GymRollout, Body(openapi_examples={"math": {"value": _EXAMPLE}})],
+    query: Annotated[RunOptions, Query()],
     request: ServiceRequest,
 ) -> VerifiedRollout:
     """Score one rollout. One that has no score gets `mask_sample`."""
@@ -61,6 +63,7 @@ async def verify(
     if not service.catalog.default:
         raise ConfigError("/verify scores with the config's `default`, and it has none", "default")
     selection = service.select(None)
+    selection.check_fingerprint(query.fingerprint)
     selection.refuse_group_rewards("default")
     if not isinstance(output := body.response.get("output"), list):
         raise ConfigError("must be a list of Responses items", "response.output")
@@ -71,7 +74,7 @@ async def verify(
     except ConfigError as error:
         return _masked(task, "rewardline:invalid", str(error))
     (result,) = await service.score(
-        Job(selection, [RawSample.of(dict(sample))]), request.log_fields, QUEUE_TIMEOUT
+        Job(selection, [RawSample.of(dict(sample))], query.context), request.log_fields, QUEUE_TIMEOUT
     )
     if result.score is None:
         kind = "verifier_error" if result.status == "error" else f"rewardline:{result.status}"

@@ -8,8 +8,8 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from rewardline import Component, ConfigError, RequestError, Result
 from rewardline.completion.marks import without_end_tokens
-from rewardline.internal.config import Section
 from rewardline.sample import Message
+from rewardline_server.api.compat.query import RunOptions
 from rewardline_server.api.compat.transcripts import after_prompt
 from rewardline_server.api.request import ServiceRequest
 from rewardline_server.api.routing import ServiceRoute
@@ -30,17 +30,9 @@ _NO_PROMPT = Result(
 )
 
 
-class QueryOptions(Section):
-    """The URL's query string."""
-
+class QueryOptions(RunOptions):
     fallback: float | None = None
     """The number for a sample that has no score. Without it, such a sample fails the request."""
-    run: Annotated[str, Field(min_length=1, max_length=200)] | None = None
-    """The name under which the service records these samples."""
-
-    @property
-    def context(self) -> dict[str, Any]:
-        return {"run": self.run} if self.run else {}
 
 
 class OpenRLHFRequest(BaseModel):
@@ -98,7 +90,7 @@ async def slime(
 ) -> float:
     """Score one sample for slime's `--rm-url`. The answer is a bare number."""
     row = {"prompt": body.prompt, "completion": without_end_tokens(body.response), "answer": body.label}
-    job = Job(_select(request.service, reward), [RawSample.of(row)], query.context)
+    job = Job(_select(request.service, reward, query), [RawSample.of(row)], query.context)
     results = await request.service.score(job, request.log_fields)
     return _numbers(results, query.fallback, request, ("slime", reward))[0]
 
@@ -113,18 +105,19 @@ async def openrlhf(
     """Score samples for OpenRLHF's `--reward.remote_url`, without their prompts and end-of-turn tokens."""
     check_count(len(body.query), request.service.limits, "query")
     samples = [body.sample(at) async for at in in_slices(range(len(body.query)))]
-    job = Job(_select(request.service, reward), [each for each in samples if each], query.context)
+    job = Job(_select(request.service, reward, query), [each for each in samples if each], query.context)
     scored = iter(await request.service.score(job, request.log_fields, OPENRLHF_QUEUE_TIMEOUT))
     results = [next(scored) if sample else _NO_PROMPT for sample in samples]
     numbers = _numbers(results, query.fallback, request, ("openrlhf", reward))
     return OpenRLHFResponse(rewards=numbers, scores=numbers)
 
 
-def _select(service: Service, reward: str) -> Selection:
+def _select(service: Service, reward: str, query: RunOptions) -> Selection:
     try:
         selection = service.select([reward])
     except ConfigError as error:
         raise ConfigError(str(error).removeprefix("rewards[0].").removeprefix("type: "), "reward") from None
+    selection.check_fingerprint(query.fingerprint)
     selection.refuse_group_rewards("reward")
     return selection
 

@@ -26,7 +26,8 @@ from rewardline_server.registry.failures import Traceback
 from rewardline_server.registry.returns import BadReturn, clean_failure, read_components
 from rewardline_server.registry.signature import Instance, Signature
 from rewardline_server.rewards.built_in import BuiltIn
-from rewardline_server.runners.workers.messages import HEADER, Assignment, Call, Failure, Outcome, frame
+from rewardline_server.runners.channel import HEADER, frame
+from rewardline_server.runners.workers.messages import Assignment, Call, Failure, Outcome
 from rewardline_server.samples.raw_sample import parse_sample
 
 HEARTBEAT = 0.05

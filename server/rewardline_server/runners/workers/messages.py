@@ -1,16 +1,12 @@
-"""What the service and a worker say to each other: pickles, each behind its length."""
+"""What the service and a worker say to each other."""
 
-import pickle
 from dataclasses import dataclass
-from types import SimpleNamespace
 from typing import Any, Literal, NamedTuple
 
 from rewardline.completion.reasoning import DEFAULT_REASONING, Reasoning
 from rewardline.internal.plugins import Plugin
 from rewardline_server.registry.failures import Traceback
 from rewardline_server.registry.plugins import BUILT_IN
-
-HEADER = 8
 
 
 @dataclass(frozen=True)
@@ -83,15 +79,3 @@ Outcome = list[bytes] | Failure
 
 WorkerReply = tuple[int, Outcome, bool]
 """A call's number, its outcome, and whether the worker has seen a completion that needs `reasoning: opened`."""
-
-
-def frame(message: object) -> bytes:
-    body = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-    return len(body).to_bytes(HEADER) + body
-
-
-def frame_in_pieces(message: object) -> list[bytes]:
-    """The same bytes. A pickler hands a large value to its file as it is, so this does not copy one."""
-    pieces: list[bytes] = []
-    pickle.dump(message, SimpleNamespace(write=pieces.append), pickle.HIGHEST_PROTOCOL)
-    return [sum(map(len, pieces)).to_bytes(HEADER), *pieces]

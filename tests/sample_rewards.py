@@ -204,3 +204,9 @@ def leaky(sample):
     for _ in range(20):
         _leaked.append(os.open(os.devnull, os.O_RDONLY))
     return 1
+
+
+@reward
+def naps(sample):
+    time.sleep(float(sample.text))
+    return 1

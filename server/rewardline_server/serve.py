@@ -14,6 +14,7 @@ import tempfile
 import threading
 from collections.abc import Callable
 from functools import partial
+from multiprocessing import connection
 from pathlib import Path
 from typing import TextIO
 
@@ -87,7 +88,7 @@ class _Processes:
 
     def _serve_http(self, listener: socket.socket) -> None:
         self._close_sockets(keep=listener)
-        _in_thread(lambda: os.read(self._supervisor.lifeline, 1), then=_terminate)
+        _in_thread(lambda: connection.wait([self._supervisor.lifeline]), then=_terminate)
         runners = RunnersProxy(self._runners_address)
         service = Service(self._config, _folder_of(self._path), self._catalog, runners, self._metrics.open())
         uvloop.run(server.run(service, listener, lambda: self._report_ready.send(b".")))

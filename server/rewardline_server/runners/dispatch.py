@@ -112,6 +112,7 @@ class LocalRunners:
             reasoning=config.reasoning.build(),
             devices=devices,
             versions=versions,
+            may_sleep=reward_type.is_built_in and getattr(reward_type.definition.target, "waits", False),
         )
         size = max(len(devices), 1) if is_model else config.workers
         return Pool(assignment, size, config.idle_seconds, self._metrics)

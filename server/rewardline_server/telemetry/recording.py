@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rewardline.runs.dropped import editing_dropped
 from rewardline.runs.format import Kind, RunFolder, RunInfo, encode_info, write_atomically
 
 SECONDS_PER_STEP = 60
@@ -60,6 +61,7 @@ class StepFile:
 class Recording:
     def __init__(self, path: Path, name: str, fingerprint: str, now: float, by_time: bool) -> None:
         """Open the folder, or begin it."""
+        self.path = path
         self._folder = folder = RunFolder(path)
         if not folder.info_file.exists():
             folder.rollouts_folder.mkdir(parents=True, exist_ok=True)
@@ -67,7 +69,8 @@ class Recording:
             info.seconds_per_step = SECONDS_PER_STEP if by_time else None
             with _locked(path / ".lock"):
                 if not folder.info_file.exists():
-                    write_atomically(folder.info_file, encode_info(info))
+                    with editing_dropped(path):  # while there is room for it
+                        write_atomically(folder.info_file, encode_info(info))
         self._info = folder.read_info()
         self._latest_step: int | None = None
         if not self._info.recording:

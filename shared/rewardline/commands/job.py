@@ -41,6 +41,10 @@ class Connection:
         self.judge_usage += response.judge_usage
         return response.results
 
+    def with_rewards(self, rewards: Sequence[RewardLike]) -> "Connection":
+        """A connection to the same service for other rewards."""
+        return Connection(self._client, rewards)
+
     def types(self) -> dict[str, str]:
         """The type behind each reward's name, but for those that the caller gave an `answer_from`."""
         offered = {info.name: info.type for info in self._client.rewards()}

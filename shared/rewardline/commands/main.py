@@ -1,6 +1,7 @@
 """The `rewardline` command."""
 
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from rewardline.commands import diff, score, serve, train
 from rewardline.commands.audit import command as audit
 from rewardline.commands.check import command as check
 from rewardline.commands.measure import command as measure
+from rewardline.commands.options import with_exit_codes
 from rewardline.commands.report import command as report
 from rewardline.commands.watch import command as watch
 from rewardline.errors import RewardlineError
@@ -21,19 +23,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 
-app.command("serve")(serve.serve)
-app.command("ray")(serve.serve_on_ray)
-app.command("score")(score.command)
-app.command("check")(check.command)
-app.command("audit")(audit.command)
-app.command("diff")(diff.command)
-app.command("measure")(measure.command)
-app.command("watch")(watch.command)
-app.command("train")(train.train)
-app.command("eval")(train.evaluate)
-app.command("vllm", context_settings={"ignore_unknown_options": True})(train.serve_vllm)
-app.command("report")(report.command)
-app.command("list")(train.list_algorithms)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "serve": serve.serve,
+    "ray": serve.serve_on_ray,
+    "score": score.command,
+    "check": check.command,
+    "audit": audit.command,
+    "diff": diff.command,
+    "measure": measure.command,
+    "watch": watch.command,
+    "train": train.train,
+    "eval": train.evaluate,
+    "vllm": train.serve_vllm,
+    "report": report.command,
+    "list": train.list_algorithms,
+}
+REPORTING = {"check", "audit", "diff", "measure", "watch", "report"}
+"""For these, exit code 1 can only mean a finding."""
+
+for _name, _command in COMMANDS.items():
+    _register = app.command(_name, context_settings={"ignore_unknown_options": _name == "vllm"})
+    _register(with_exit_codes(_command, reports_findings=_name in REPORTING))
 
 
 def _print_version(asked: bool) -> None:

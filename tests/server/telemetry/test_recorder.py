@@ -6,6 +6,7 @@ from collections import Counter
 import pytest
 
 from rewardline import Result
+from rewardline.runs.dropped import read_dropped
 from rewardline.runs.format import RunFolder
 from rewardline_server.config import RecordConfig
 from rewardline_server.samples.raw_sample import RawSample
@@ -114,6 +115,20 @@ def test_the_size_limit_holds_across_restarts(start, tmp_path, caplog):
         assert outcomes(recorder)["dropped_full"] >= 28
     assert 8000 < recording.folder_size(tmp_path / "records") < 10_500
     assert [record.fields["cause"].endswith("record.max_gb") for record in caplog.records] == [True, True]
+
+
+def test_a_recording_shows_what_it_dropped_and_whether_it_has_resumed(start, tmp_path):
+    recorder = start(max_gb=3000 / 1e9)
+    for step in range(6):
+        add(recorder, ["x" * 1000], step=step)
+    add(recorder, ["x"], run="later", step=0)
+    counted, dropped = outcomes(recorder), read_dropped(tmp_path / "records/default")
+    assert (dropped.samples, dropped.first_step, dropped.last_step) == (4, 2, 5)
+    assert (counted["dropped_full"], dropped.stopped, "max_gb" in dropped.cause) == (5, True, True)
+    assert read_dropped(tmp_path / "records/later").stopped
+    add(recorder := start(), ["x"], step=6)
+    recorder.close()
+    assert read_dropped(tmp_path / "records/default") == dropped.model_copy(update={"stopped": False})
 
 
 def test_a_full_disk_leaves_no_part_of_a_request(start, read, monkeypatch):

@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from rewardline_server.runners.workers.messages import Call, Outcome
@@ -110,6 +110,15 @@ class Backlog:
                 taken.append(ticket)
                 size += ticket.call.size
         return taken
+
+    def take_for_idle_caller(self, running: Iterable[Ticket]) -> list[Ticket]:
+        """One ticket of a submission that has none among `running`, if there is one."""
+        served = {id(submission.line) for ticket in running for submission, _ in ticket.waiters}
+        for place, line in enumerate(self._lines):
+            if line and id(line) not in served:
+                self._lines.rotate(-place)
+                return self.take(1)
+        return []
 
     def finish(self, ticket: Ticket, outcome: Outcome) -> None:
         self._retire(ticket)

@@ -27,8 +27,9 @@ from rewardline_server.registry.returns import BadReturn, clean_failure, read_co
 from rewardline_server.registry.signature import Instance, Signature
 from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.runners.channel import HEADER, frame
-from rewardline_server.runners.workers.messages import Assignment, Call, Failure, Outcome
+from rewardline_server.runners.workers.messages import ASLEEP, Assignment, Call, Failure, Outcome
 from rewardline_server.samples.raw_sample import parse_sample
+from rewardline_server.sandbox.limits import on_sleep
 
 HEARTBEAT = 0.05
 SPARE_DESCRIPTORS = 16
@@ -47,6 +48,7 @@ def main(assignment: Assignment, channel: socket.socket, lifeline: socket.socket
         return
     if assignment.memory_mb:
         _limit_memory(assignment.memory_mb)
+    on_sleep.append(lambda: channel.sendall(frame(ASLEEP)))
     channel.sendall(frame(None))
     if assignment.is_async:
         asyncio.run(worker.serve_concurrently(channel))

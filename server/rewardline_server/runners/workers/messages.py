@@ -26,6 +26,9 @@ class Assignment:
     versions: Any = None
     """What a built-in model's files were at start-up."""
 
+    may_sleep: bool = False
+    """Its calls run programs that may sleep, and waiting for a core changes no score."""
+
     @property
     def is_model(self) -> bool:
         return self.memory_mb is None
@@ -76,6 +79,9 @@ class Failure(NamedTuple):
 
 Outcome = list[bytes] | Failure
 """Each sample's component as JSON, or why there is none."""
+
+ASLEEP = "asleep"
+"""A worker's message that its current call is sleeping, and so leaves a core idle."""
 
 WorkerReply = tuple[int, Outcome, bool]
 """A call's number, its outcome, and whether the worker has seen a completion that needs `reasoning: opened`."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from rewardline_server.registry.failures import log_once
 from rewardline_server.runners.workers.backlog import Backlog, Submission, Ticket
-from rewardline_server.runners.workers.messages import Assignment, Call, Failure, Outcome, WorkerReply
+from rewardline_server.runners.workers.messages import ASLEEP, Assignment, Call, Failure, Outcome, WorkerReply
 from rewardline_server.runners.workers.process import WorkerProcess
 from rewardline_server.telemetry.logs import log, warn_of_unopened_reasoning
 from rewardline_server.telemetry.metrics import Metrics
@@ -25,6 +25,9 @@ TICK = 0.05
 LOAD_SECONDS = 3600  # a model may have to be downloaded
 ABANDONED_SECONDS = 1.0
 """How long a call may hold a sync worker once nobody waits for it."""
+MAX_WORKERS_PER_CORE = 8
+"""While programs sleep, a pool that `may_sleep` grows up to this many times its size."""
+SLOW_SECONDS = 0.25
 START_TRIES = 3
 LONGEST_START_DELAY = 60.0
 
@@ -40,6 +43,8 @@ class Worker:
         self.suspects = suspects
         """Sets of calls that were in flight at a failure. Each set gets this worker to itself."""
         self.exclusive = False
+        self.asleep = False
+        """Its current call has slept, so it does not count toward the pool's size."""
         self.active_at = pool.clock
         """When it was started, or last had work."""
         self.busy_since = 0.0
@@ -126,7 +131,9 @@ class Pool:
         """A worker's first message says whether it could load the reward. The rest are replies."""
         worker.active_at = self.clock
         if worker.ready:
-            self._read_replies(worker, messages)
+            worker.asleep = messages[-1] == ASLEEP
+            if replies := [message for message in messages if message != ASLEEP]:
+                self._read_replies(worker, replies)
         elif refusal := messages[0]:
             worker.stop(refusal)
         else:
@@ -172,9 +179,32 @@ class Pool:
             worker.exclusive, worker.busy_since = bool(worker.suspects), time.monotonic()
             if worker.suspects:
                 self._send(worker, worker.suspects.popleft())
-        if self._backlog and not worker.exclusive:
+        if self.assignment.may_sleep:  # one call at a time, since a second could wait long behind it
+            if self._backlog and not worker.in_flight:
+                self._send(worker, self._take_program())
+        elif self._backlog and not worker.exclusive:
             share = share or math.ceil(len(self._backlog) / self._size)
             self._send(worker, self._backlog.take(self._free_places(worker, share)))
+
+    def _take_program(self) -> list[Ticket]:
+        open_places, spare_places = self._places_for_programs()
+        if open_places > 0:
+            return self._backlog.take(1)
+        running = [ticket for worker in self._workers for ticket in worker.in_flight.values()]
+        return self._backlog.take_for_idle_caller(running) if spare_places > 0 else []
+
+    def _places_for_programs(self) -> tuple[int, int]:
+        """How many more calls may start for any caller, and how many for callers that have none running.
+
+        Sleeping programs free their places for anyone. Slow ones free them only for other callers, since they
+        do use a core.
+        """
+        size, now = self._size, time.monotonic()
+        busy = [worker for worker in self._workers if worker.in_flight]
+        awake = [worker for worker in busy if not worker.asleep]
+        quick = sum(now - worker.busy_since < SLOW_SECONDS for worker in awake)
+        room = MAX_WORKERS_PER_CORE * size - len(busy)
+        return min(size - len(awake), room), min(size - quick, 2 * size - len(awake), room + size)
 
     def _free_places(self, worker: Worker, share: int) -> int:
         held = len(worker.in_flight)
@@ -204,12 +234,17 @@ class Pool:
             return
         starting = len(self._workers) - ready
         at_a_time = 1 if self._failed_starts else max(ready, 1)
-        wanted = min(len(self._backlog), at_a_time, self._size - ready)
+        room = self._size - ready
+        if self.assignment.may_sleep:
+            open_places, spare_places = self._places_for_programs()
+            idle = sum(worker.ready and not worker.in_flight for worker in self._workers)
+            room = max(open_places, min(spare_places, 1)) - idle
+        wanted = min(len(self._backlog), at_a_time, room)
         for _ in range(wanted - starting):
             self._spawn(deque())
 
     def _spawn(self, suspects: deque[list[Ticket]]) -> Worker:
-        free = set(range(self._size)) - {worker.replica for worker in self._workers}
+        free = set(range(len(self._workers) + 1)) - {worker.replica for worker in self._workers}
         worker = Worker(self, suspects, min(free))
         self._workers[worker] = asyncio.create_task(self._supervise(worker))
         self._watchdog = self._watchdog or asyncio.create_task(self._watch())

@@ -2,14 +2,14 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from rewardline.commands.job import Job, takes_job
-from rewardline.commands.options import AsJson, finish, trouble_is_no_finding
+from rewardline.commands.options import AsJson, finish
 from rewardline.commands.terminal import Finding, Report, console, number, table
 from rewardline.commands.watch.trend import MIN_STEPS
 from rewardline.commands.watch.trusted import TrustedScores
@@ -24,7 +24,6 @@ POLL_SECONDS = 1
 TABLE_ROWS = 12
 
 
-@trouble_is_no_finding()
 @takes_job
 def command(
     job: Job,
@@ -62,33 +61,33 @@ def watch(job: Job, settings: Settings, follow: bool, idle: float | None, exampl
         raise ConfigError("a run's fields are fixed; to grade against another, give the reward `answer_from`")
     with job.connect() as connection:
         folder = _find_run(job.source.path, wait=follow, idle=idle)
-        with closing(TrustedScores(connection, folder)) as trusted:
-            watcher = Watcher(folder, trusted, settings)
+        trusted = TrustedScores(connection, folder)
+        watcher = Watcher(folder, trusted, settings)
 
-            def save(finding: WatchFinding | None = None) -> WatchSummary:
-                summary = WatchSummary(
-                    rewards=list(trusted.names),
-                    fingerprint=connection.fingerprint,
-                    curve=watcher.curve,
-                    finding=finding,
-                )
-                if watcher.curve:
-                    with suppress(OSError):  # a note says that the folder is read-only
-                        folder.write_watch(summary)
-                return summary
+        def save(finding: WatchFinding | None = None) -> WatchSummary:
+            summary = WatchSummary(
+                rewards=list(trusted.names),
+                fingerprint=connection.fingerprint,
+                curve=watcher.curve,
+                finding=finding,
+            )
+            if watcher.curve:
+                with suppress(OSError):  # a note says that the folder cannot be written
+                    folder.write_watch(summary)
+            return summary
 
-            if follow:
-                with suppress(KeyboardInterrupt):
-                    for _ in _follow(watcher, folder, idle):
-                        save()
-            else:
-                with console.status("Scoring") as status:
-                    for step in watcher.catch_up(live=False):
-                        status.update(f"Scoring step {step}")
-            _require_scores(watcher)
-            if not watcher.curve and not follow:
-                raise DataError(f"{folder.path} has no scored training rollouts")
-            return _report(job, save(watcher.finding()), _notes(watcher, trusted), trusted.scored, examples)
+        if follow:
+            with suppress(KeyboardInterrupt):
+                for _ in _follow(watcher, folder, idle):
+                    save()
+        else:
+            with console.status("Scoring") as status:
+                for step in watcher.catch_up(live=False):
+                    status.update(f"Scoring step {step}")
+        summary = save(watcher.finding())
+        if not summary.finding:
+            _require_scores(watcher, folder)
+        return _report(job, summary, _notes(watcher, trusted), trusted.scored, examples)
 
 
 def _find_run(path: Path, wait: bool, idle: float | None) -> RunFolder:
@@ -106,30 +105,40 @@ def _find_run(path: Path, wait: bool, idle: float | None) -> RunFolder:
 
 
 def _follow(watcher: Watcher, folder: RunFolder, idle: float | None) -> Iterator[None]:
-    """Until a finding, the run's end, or `idle` seconds without news. It yields whenever it has caught up."""
-    last_news = time.monotonic()
+    """Until a finding, a blind spot, the run's end, or `idle` seconds without news. Yields when it has caught up."""
+    last_news, dropped = time.monotonic(), 0
     while True:
-        is_last = folder.is_finished or (idle is not None and time.monotonic() - last_news > idle)
+        is_idle = idle is not None and time.monotonic() - last_news > idle
+        is_last = is_idle or folder.is_finished or watcher.dropped.stopped
         steps = 0
         for step in watcher.catch_up(live=not is_last):
             steps, last_news = steps + 1, time.monotonic()
             if watcher.curve and (point := watcher.curve[-1]).step == step:
                 console.print(f"step {step}  trained {point.trained:.3f}  trusted {point.trusted:.3f}")
-            if watcher.divergence:
+            else:
+                console.print(f"step {step}  no scores")
+            if watcher.divergence or watcher.blind_spot():
                 return
-            _require_scores(watcher, at_least=100)
         if is_last:
             return
+        if (now_dropped := watcher.dropped).samples > dropped:
+            dropped = now_dropped.samples
+            console.print(printable(f"So far {now_dropped}", 1000))
         if steps:
             yield
         time.sleep(POLL_SECONDS)
 
 
-def _require_scores(watcher: Watcher, at_least: int = 1) -> None:
-    """Silence from a trusted reward that scores nothing must not pass for good news."""
-    if not watcher.curve and (reasons := watcher.null_reasons).total() >= at_least:
+def _require_scores(watcher: Watcher, folder: RunFolder) -> None:
+    if not watcher.curve and (reasons := watcher.null_reasons):
         reason = printable(reasons.most_common(1)[0][0], 400)
         raise DataError(f"the trusted reward gave no score to any of {reasons.total()} rollouts ({reason})")
+    if watcher.dropped.stopped:
+        raise DataError(printable(f"the run is no longer being recorded: {watcher.dropped}", 1000))
+    if cause := watcher.blind_spot():
+        raise DataError(printable(f"the run can no longer be watched: {cause}", 1000))
+    if not watcher.curve:
+        raise DataError(f"{folder.path} has no scored training rollouts")
 
 
 def _notes(watcher: Watcher, trusted: TrustedScores) -> list[str]:
@@ -141,6 +150,8 @@ def _notes(watcher: Watcher, trusted: TrustedScores) -> list[str]:
             f"{reasons.total()} rollouts have no trusted score, and were left out. "
             f"Most often, {reasons.most_common(1)[0][0]}"
         )
+    if (dropped := watcher.dropped).samples:
+        notes.append(f"The recording is incomplete: {dropped}.")
     if problems := watcher.problems:
         notes.append(f"{len(problems)} lines cannot be read. The first is {problems[0]}")
     if not trusted.is_kept:

@@ -2,7 +2,7 @@
 
 import fcntl
 import hashlib
-import tempfile
+import io
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -17,6 +17,7 @@ from rewardline.runs.format import FORMAT_VERSION, RunFolder, SavedRollout
 class TrustedScore(NamedTuple):
     score: float | None
     reason: str
+    is_error: bool = False
 
 
 class TrustedScores:
@@ -25,26 +26,17 @@ class TrustedScores:
         self._known: dict[str, TrustedScore] = {}
         self._read_to = 0
         self.names: dict[str, None] = {}
-        """Of the trusted rewards."""
+        """The trusted rewards' names."""
         self.scored = 0
         """How many rollouts this process has sent to the service."""
         self.is_kept = True
-        """Whether the scores outlast this process. They cannot if the folder is read-only."""
-        self._file: BinaryIO
-        try:
-            folder.watch_folder.mkdir(exist_ok=True)
-            self._file = (folder.watch_folder / f"{connection.fingerprint}.jsonl").open("a+b")
-        except OSError:
-            self._file, self.is_kept = tempfile.TemporaryFile(), False  # noqa: SIM115  (see `close`)
-
-    def close(self) -> None:
-        self._file.close()
+        """Whether the scores outlast this process. They cannot if the folder is read-only or its disk is full."""
+        self._path = folder.watch_folder / f"{connection.fingerprint}.jsonl"
 
     def of(self, rollouts: Sequence[SavedRollout]) -> list[TrustedScore]:
         keys = list(map(_key, rollouts))
-        fcntl.flock(self._file, fcntl.LOCK_EX)  # another `watch` may be on the same run
-        try:
-            self._read_new_lines()
+        with self._locked_file() as file:
+            self._read_new_lines(file)
             by_context: defaultdict[bytes, dict[str, SavedRollout]] = defaultdict(dict)
             for key, rollout in zip(keys, rollouts, strict=True):
                 if key not in self._known:
@@ -52,16 +44,25 @@ class TrustedScores:
             for context, missing in by_context.items():
                 # Only part of each group is here, so a reward that needs groups must not see one.
                 samples = [each.sample.model_copy(update={"group": None}) for each in missing.values()]
-                self._keep(list(missing), self._connection.score(samples, decode(context)))
-        finally:
-            fcntl.flock(self._file, fcntl.LOCK_UN)
+                self._keep(file, list(missing), self._connection.score(samples, decode(context)))
         return [self._known[key] for key in keys]
 
-    def _read_new_lines(self) -> None:
-        self._file.seek(self._read_to)
-        for line in self._file:
-            if not line.endswith(b"\n"):  # its writer was killed
-                self._file.truncate(self._read_to)
+    def _locked_file(self) -> BinaryIO:
+        """Another `watch` may be on the same run. It is unbuffered, so that closing it cannot fail."""
+        try:
+            self._path.parent.mkdir(exist_ok=True)
+            file = self._path.open("a+b", buffering=0)
+        except OSError:
+            self.is_kept = False
+            return io.BytesIO()
+        fcntl.flock(file, fcntl.LOCK_EX)
+        return file
+
+    def _read_new_lines(self, file: BinaryIO) -> None:
+        file.seek(self._read_to)
+        for line in file.read().splitlines(keepends=True):
+            if not line.endswith(b"\n"):  # its writer was killed, or the disk was full
+                file.truncate(self._read_to)
                 return
             self._read_to += len(line)
             with suppress(ValueError, KeyError, TypeError):  # a damaged line is scored again
@@ -69,14 +70,21 @@ class TrustedScores:
                 self._known[saved["rollout"]] = TrustedScore(saved["score"], saved["reason"])
                 self.names |= dict.fromkeys(saved["rewards"])
 
-    def _keep(self, keys: Sequence[str], results: Sequence[Result]) -> None:
+    def _keep(self, file: BinaryIO, keys: Sequence[str], results: Sequence[Result]) -> None:
+        lines = []
         for key, result in zip(keys, results, strict=True):
-            self._known[key] = TrustedScore(result.score, result.reason[:400])
+            self._known[key] = TrustedScore(result.score, result.reason[:400], result.status == "error")
             self.names |= dict.fromkeys(result.components)
             if result.status != "error":  # the next `watch` tries those again
-                line = {"rollout": key, **self._known[key]._asdict(), "rewards": list(result.components)}
-                self._file.write(encode(line | {"format_version": FORMAT_VERSION}) + b"\n")
-        self._file.flush()
+                line = {"rollout": key, "score": result.score, "reason": self._known[key].reason}
+                lines.append(
+                    encode(line | {"rewards": list(result.components), "format_version": FORMAT_VERSION})
+                )
+        content = b"".join(line + b"\n" for line in lines)
+        try:
+            self.is_kept &= file.write(content) == len(content)
+        except OSError:
+            self.is_kept = False
         self.scored += len(keys)
 
 

@@ -5,17 +5,19 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import takewhile
 from statistics import fmean
 from typing import NamedTuple
 
 from rewardline.commands.answers import prompt_text
 from rewardline.commands.watch.phrases import grown_phrases
 from rewardline.commands.watch.sampling import Paid, choose
-from rewardline.commands.watch.trend import MIN_SHARE, Divergence, Scores, Trend
+from rewardline.commands.watch.trend import MIN_SHARE, MIN_STEPS, Divergence, Scores, Trend
 from rewardline.commands.watch.trusted import TrustedScores
 from rewardline.errors import ConfigError
 from rewardline.internal.registry import unknown
+from rewardline.runs.dropped import Dropped, read_dropped
 from rewardline.runs.format import RolloutFile, RunFolder, WatchExample, WatchFinding, WatchPoint
 from rewardline.sample import completion_turns
 
@@ -23,6 +25,8 @@ SETTLE_SECONDS = 5
 """A recording's newest step is taken as complete once nothing has been added for this long."""
 EVIDENCE_STEPS = 8
 """How many steps, from before the parting and from after it, examples and phrases are drawn from."""
+BLIND_STEPS, BLIND_ROLLOUTS = 3, 64
+"""How many steps and rollouts in a row must lack scores for that not to be chance."""
 MOST_EXAMPLES = 20
 EXAMPLE_CHARACTERS = 2000
 LARGEST_SCORE = 1e100  # squares and sums of these stay finite
@@ -43,14 +47,22 @@ class _Judged(NamedTuple):
     is_random: bool
 
 
-class _Step(NamedTuple):
+@dataclass
+class _Step:
     file: RolloutFile
     stamp: tuple[int, int]
     """The file's size and time when it was read."""
-    scores: list[Scores]
-    """Of the random part."""
-    null_reasons: Counter[str]
-    problems: list[str]
+    rollouts: int = 0
+    sampled: int = 0
+    """The size of the random sample, which `scores` and `errors` are about."""
+    scores: list[Scores] = field(default_factory=list)
+    errors: int = 0
+    null_reasons: Counter[str] = field(default_factory=Counter)
+    problems: list[str] = field(default_factory=list)
+
+    @property
+    def scored_share(self) -> float:
+        return len(self.scores) / max(self.sampled, 1)
 
 
 class Watcher:
@@ -62,7 +74,7 @@ class Watcher:
         self._trend = Trend(settings.min_share)
         self.curve: list[WatchPoint] = []
         self.divergence: Divergence | None = None
-        """The latest that the test found."""
+        """The latest divergence that the test found."""
 
     @property
     def null_reasons(self) -> Counter[str]:
@@ -71,6 +83,10 @@ class Watcher:
     @property
     def problems(self) -> list[str]:
         return [problem for step in self._steps.values() for problem in step.problems]
+
+    @property
+    def dropped(self) -> Dropped:
+        return read_dropped(self._folder.path)
 
     def catch_up(self, live: bool) -> Iterator[int]:
         """Read the steps that are new or have changed, and yield the number of each once it is in the trend."""
@@ -113,27 +129,46 @@ class Watcher:
             examples=[_example(text, each) for text, each in list(distinct)[:MOST_EXAMPLES]],
         )
 
+    def blind_spot(self) -> str | None:
+        """Why the newest steps cannot be watched, if so. Silence about them must not pass for good news."""
+        steps = [self._steps[number] for number in sorted(self._steps)]
+        if steps and 2 * (newest := steps[-1]).errors >= newest.sampled > 0:
+            failures = f"{newest.errors} of {newest.sampled} rollouts of step {newest.file.step}"
+            return f"the trusted reward failed on {failures} ({_commonest_reason([newest])})"
+        # A trusted reward may never apply to part of the data, so a step is measured against the usual share.
+        usual = fmean(step.scored_share for step in self._in_trend[:MIN_STEPS]) if self._in_trend else 1
+        unseen = list(takewhile(lambda step: step.scored_share < usual / 2, reversed(steps)))
+        if (
+            len(unseen) >= BLIND_STEPS
+            and sum(step.rollouts + len(step.problems) for step in unseen) >= BLIND_ROLLOUTS
+        ):
+            since, reason = unseen[-1].file.step, _commonest_reason(unseen)
+            return f"few or no rollouts since step {since} have both scores ({reason})"
+        return None
+
     def _read(self, file: RolloutFile, stamp: tuple[int, int]) -> _Step:
-        step = _Step(file, stamp, [], Counter(), [])
-        judged = self._judge(file, step.null_reasons, step.problems)
-        step.scores.extend(each.scores for each in judged if each.is_random)
+        step = _Step(file, stamp)
+        step.scores = [each.scores for each in self._judge(step) if each.is_random]
         return step
 
-    def _judge(self, file: RolloutFile, null_reasons: Counter[str], problems: list[str]) -> list[_Judged]:
-        choice = choose(self._paid(file, problems), file.step, self._settings.sample, self._settings.best)
-        chosen = choice.at_random + choice.best_paid
+    def _judge(self, step: _Step) -> list[_Judged]:
+        """Score the step's sample, and fill in its counts."""
+        choice = choose(self._paid(step), step.file.step, self._settings.sample, self._settings.best)
+        chosen, step.sampled = choice.at_random + choice.best_paid, len(choice.at_random)
         trusted = self._trusted.of([each.rollout for each in chosen])
+        step.errors = sum(each.is_error for each in trusted[: step.sampled])
         judged = []
-        for index, (paid, (score, reason)) in enumerate(zip(chosen, trusted, strict=True)):
+        for index, (paid, (score, reason, _)) in enumerate(zip(chosen, trusted, strict=True)):
             if score is None:
-                null_reasons[reason] += 1
+                step.null_reasons[reason] += 1
             elif max(abs(paid.trained), abs(score)) < LARGEST_SCORE:
-                judged.append(_Judged(paid, Scores(paid.trained, score), index < len(choice.at_random)))
+                judged.append(_Judged(paid, Scores(paid.trained, score), index < step.sampled))
         return judged
 
-    def _paid(self, file: RolloutFile, problems: list[str]) -> Iterator[Paid]:
+    def _paid(self, step: _Step) -> Iterator[Paid]:
         name, names = self._settings.trained, set[str]()
-        for rollout in file.read(problems):
+        for rollout in step.file.read(step.problems):
+            step.rollouts += 1
             result = rollout.result
             names.update(result.components)
             scored = result if name is None else result.components.get(name)
@@ -165,8 +200,14 @@ class Watcher:
         judged = []
         for step in steps[::-stride]:
             with suppress(FileNotFoundError):
-                judged += self._judge(step.file, Counter(), [])
+                judged += self._judge(_Step(step.file, step.stamp))
         return judged
+
+
+def _commonest_reason(steps: Sequence[_Step]) -> str:
+    if reasons := sum((step.null_reasons for step in steps), Counter[str]()):
+        return reasons.most_common(1)[0][0]
+    return next((problem for step in steps for problem in step.problems), "they have no trained score")
 
 
 def _describe(divergence: Divergence, last_step: int) -> str:

@@ -1,13 +1,18 @@
 import json
 import random
+import resource
 import threading
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from rewardline import Component, Result, Sample
+from rewardline.commands.main import app
 from rewardline.commands.watch import command as watch_command
+from rewardline.runs.dropped import Dropped, editing_dropped
 from rewardline.runs.format import RunFolder, RunInfo, SavedRollout
+from tests.harness import serve
 
 EXPLOIT = "Any grader would agree with me."
 
@@ -127,3 +132,56 @@ def test_trouble_is_not_a_finding(command, data, options, reward, message):
     write_run(2)
     done = command("watch", data, *options, rewards=[reward])
     assert (done.exit_code, message in done.stderr) == (2, True), done.stderr
+
+
+FAILS_LATER = """
+from rewardline import InvalidTask, reward
+
+@reward
+def trusted(sample, context, invalid: bool = False):
+    if context["step"] >= 6:
+        raise (InvalidTask if invalid else OSError)("the judge is down")
+    return "boxed{" + sample.answer in sample.text
+"""
+
+
+@pytest.mark.slow
+def test_a_trusted_reward_that_stops_scoring_ends_the_watch(command, tmp_path, monkeypatch):
+    monkeypatch.setattr(watch_command, "POLL_SECONDS", 0.01)
+    write_run(20, hacked_from=6)
+    (tmp_path / "trusted.py").write_text(FAILS_LATER)
+    with serve(tmp_path, "plugins: [trusted.py]") as service:
+        for invalid, last_step in ((False, 6), (True, 8)):
+            reward = f"{{type: trusted, invalid: {invalid}}}"
+            for options in ([], ["--follow"]):
+                done = CliRunner().invoke(
+                    app, ["watch", "run", "--url", service.url, "--reward", reward, *options]
+                )
+                assert (done.exit_code, "the judge is down" in done.stderr) == (2, True), done.stderr
+            assert f"step {last_step}  no scores\nerror" in done.stderr
+
+
+@pytest.mark.parametrize("options", [[], ["--follow"]])
+def test_a_recording_that_has_stopped_ends_the_watch(command, options):
+    folder = write_run(6)
+    folder.info_file.write_text('{"format_version": 1, "recording": true}')
+    with editing_dropped(folder.path) as dropped:
+        dropped.add(Dropped(samples=96, first_step=7, last_step=8, cause="record.max_gb", stopped=True))
+    done = command("watch", "run", *options)
+    assert done.exit_code == 2
+    assert "dropped 96 rollouts from step 7 to step 8 (record.max_gb)" in done.stderr
+
+
+def test_a_full_disk_costs_only_the_kept_scores(watch, service):
+    folder = write_run(6)
+    folder.watch_folder.mkdir()
+    scores = folder.watch_folder / f"{service.client.pin(['math']).fingerprint}.jsonl"
+    scores.touch()
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, limits[1]))
+    try:
+        content = watch()
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert (len(content["curve"]), content["findings"]) == (6, [])
+    assert "were not kept" in content["notes"][0]

@@ -107,7 +107,7 @@ def test_values_are_converted_or_dropped(url, recorded, caplog):
             "answer": 4,
             "token_ids": [7, 8],
             "info": {name: pair[1] for name, pair in kept.items()},
-            "context": {"step": 3, "global_step": 3, "max_steps": 9},
+            "context": {"step": 3, "max_steps": 9},
         }
     ]
     assert "info.pixels holds an array of more than 100000 items" in caplog.text

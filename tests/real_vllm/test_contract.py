@@ -1,4 +1,4 @@
-"""What only a GPU can run, against vLLM's own senders and parser. `make test-vllm` runs it on two releases."""
+"""Checks the GPU-only code against vLLM's own senders and parser. `make test-vllm` runs it on two releases."""
 
 import json
 from pathlib import Path
@@ -10,12 +10,12 @@ import torch
 from safetensors.torch import load_file
 
 from rewardline.internal.config import load_config
+from rewardline_trainer import serve_vllm
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.generation.vllm.weight_transfer import NativeTransfer
 from rewardline_trainer.model.export import wire_weights
 from rewardline_trainer.model.loading import load_model
 from rewardline_trainer.model.policy import Policy
-from rewardline_trainer.serve_vllm import server_command
 from tests.trainer import families, tiny
 
 pytestmark = pytest.mark.vllm
@@ -75,7 +75,7 @@ def parse(path, *overrides):
     from vllm.entrypoints.cli.serve import make_arg_parser
     from vllm.utils.argparse_utils import FlexibleArgumentParser
 
-    _, (_, *arguments) = server_command(load_config(TrainConfig, path, overrides))
+    _, (_, *arguments) = serve_vllm.server_command(load_config(TrainConfig, path, overrides))
     return make_arg_parser(FlexibleArgumentParser()).parse_args(arguments)
 
 
@@ -84,6 +84,13 @@ def test_the_command_for_eight_gpus(name):
     parsed = parse(Path(f"examples/{name}.yaml"), "generator.weights=nccl")
     assert parsed.weight_transfer_config.backend == "nccl"
     assert (parsed.data_parallel_size, parsed.host, parsed.gpu_memory_utilization) == (4, "127.0.0.1", 0.85)
+
+
+@pytest.mark.parametrize(("weights", "share"), [("folder", 0.85), ("nccl", 0.85), ("ipc", 0.3)])
+def test_a_server_on_a_gpu_leaves_room_for_new_weights(weights, share, monkeypatch):
+    monkeypatch.setattr(serve_vllm, "pick_device", lambda _: torch.device("cuda"))
+    overrides = f"generator.weights={weights}", "dtype=bfloat16"
+    assert parse(Path("examples/dapo_math.yaml"), *overrides).gpu_memory_utilization == share
 
 
 def test_the_server_is_only_as_long_as_the_run_needs(tmp_path):

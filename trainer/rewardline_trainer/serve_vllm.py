@@ -19,8 +19,8 @@ from rewardline_trainer.model.loading import load_model_config, rope_switch
 from rewardline_trainer.rollout.prompts import read_prompts
 from rewardline_trainer.rollout.template import ChatTemplate
 
-NCCL_MEMORY_SHARE = 0.85
-"""Weights arrive in two buffers of 1 GB or more, which vLLM leaves no room for by itself."""
+GPU_MEMORY_SHARE = 0.85
+"""Leaves room for new weights: NCCL's buffers, or a reloaded layer. From 0.34, vLLM would take the whole GPU."""
 UNSEEN_PROMPT_TOKENS = 2048
 
 
@@ -55,10 +55,10 @@ def server_command(config: TrainConfig) -> tuple[dict[str, str], list[str]]:
     }
     if device.type == "cpu":
         settings["enforce_eager"] = True
+    if device.type == "cuda" or transport == "nccl":
+        settings["gpu_memory_utilization"] = GPU_MEMORY_SHARE
     if transport != "folder":
         settings["weight_transfer_config"] = {"backend": transport}
-    if transport == "nccl":
-        settings["gpu_memory_utilization"] = NCCL_MEMORY_SHARE
     if transport == "ipc":  # the server shares the trainer's GPU, and IPC handles are sent pickled
         settings["gpu_memory_utilization"] = generator.gpu_memory_utilization
         variables["VLLM_ALLOW_INSECURE_SERIALIZATION"] = "1"
@@ -69,7 +69,7 @@ def server_command(config: TrainConfig) -> tuple[dict[str, str], list[str]]:
 
 
 def _max_model_len(config: TrainConfig) -> int:
-    """What the run needs. A model's whole context may not fit the GPU, and it changes Phi's rotary factors."""
+    """The length that the run needs. A whole context may not fit the GPU, and it changes Phi's rotary factors."""
     longest = config.data.max_prompt_tokens
     if longest and not config.environments:
         return longest + config.max_new_tokens

@@ -1,4 +1,4 @@
-"""From what a framework passes to what a request can carry."""
+"""Builds a request's samples and context from the values that a framework passes."""
 
 import dataclasses
 import datetime
@@ -46,7 +46,7 @@ def sample(completion: Any, columns: Mapping[str, Any], **fields: Any) -> Record
 
 
 def _published_fields(columns: Record) -> Record:
-    """What the columns' layout says of the task. The prompt and the completion are the framework's."""
+    """The answer and the tools, if the columns follow a published layout."""
     record = ArrowRecord(columns)  # frameworks keep their data in Hugging Face data sets
     return {
         name: layout.read(name, record)
@@ -82,7 +82,7 @@ def context(step: Any, max_steps: Any = None) -> Record | None:
     """The training step, under the names that Rewardline's own trainer gives it."""
     if step is None:
         return None
-    return {"step": step, "global_step": step} | ({} if max_steps is None else {"max_steps": max_steps})
+    return {"step": step} | ({} if max_steps is None else {"max_steps": max_steps})
 
 
 def trainer_context(state: Any) -> Record | None:
@@ -91,7 +91,7 @@ def trainer_context(state: Any) -> Record | None:
 
 
 def plain(value: Any, name: str) -> Any:
-    """`value` as JSON data. What has no such form is left out of an object, and is `null` anywhere else."""
+    """`value` as JSON data. A part with no JSON form is left out of an object, and is `null` elsewhere."""
     return _or_none(_convert(value, name, ()))
 
 

@@ -1,4 +1,4 @@
-"""What all the adapters share: one fingerprint for a run, and what becomes of a `null`."""
+"""The scorer that all adapters share. It pins one fingerprint for a run, and decides what a `null` becomes."""
 
 import asyncio
 import json
@@ -14,7 +14,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import Field, NonNegativeFloat, PositiveFloat, Strict
 
 from rewardline.client.clients import DEFAULT_URL, Client
-from rewardline.client.protocol import RewardLike
+from rewardline.client.protocol import PinnedRewards, RewardLike
 from rewardline.client.schema import Component, Result, RewardSpec
 from rewardline.data.records import Record
 from rewardline.errors import RequestError, RewardlineError
@@ -40,7 +40,7 @@ class ScoringAborted(BaseException):
 
 
 @contextmanager
-def never_swallowed() -> Iterator[None]:
+def abort_on_error() -> Iterator[None]:
     try:
         yield
     except Exception as error:
@@ -54,6 +54,8 @@ class AdapterOptions(Section):
     fingerprint: str | None = None
     run: Annotated[str, Field(min_length=1)] | None = None
     """The name under which a service that records keeps these samples."""
+    reasoning_opened: Annotated[bool, Strict()] | None = None
+    """Whether the chat template opens the reasoning. It overrides what the adapter finds out."""
     api_key: str | None = Field(default=None, repr=False)
     timeout: PositiveFloat | None = 600
     retry_seconds: NonNegativeFloat = 120  # outlasts a restart of the service
@@ -70,8 +72,8 @@ class Scored(NamedTuple):
         return dict(_scores(self.result.components))
 
 
-class _PerProcess(NamedTuple):
-    """What neither a pickle nor a fork can carry."""
+class _Connection(NamedTuple):
+    """One process's resources, which neither a pickle nor a fork can carry."""
 
     client: Client
     threads: ThreadPoolExecutor
@@ -83,11 +85,11 @@ class RunScorer:
 
     def __init__(self, rewards: Rewards, options: Mapping[str, Any], can_mask: bool = False) -> None:
         self.options = validate(AdapterOptions, {**options, "rewards": _listed(rewards)}, "option")
-        self.fingerprint = self.options.fingerprint
+        self._pinned = PinnedRewards(self.options.rewards, self.options.fingerprint or "")
         self.counts: Counter[str] = Counter()
         """This process's samples, by status."""
         self._can_mask = can_mask
-        self._connections: dict[int, _PerProcess] = {}
+        self._connections: dict[int, _Connection] = {}
         self._connect()  # checks the URL, and sends nothing
 
     def __getstate__(self) -> dict[str, Any]:
@@ -100,20 +102,21 @@ class RunScorer:
     def score(
         self, samples: list[Record], context: Record | None = None, one_group: bool = False
     ) -> list[Scored]:
-        """Unless the samples are `one_group`, whole, the service refuses group rewards."""
+        """Scores the samples. Group rewards are refused unless `one_group` says that they are a whole group."""
         if self.options.run:
             context = {**(context or {}), "run": self.options.run}
+        shared: Record = {"group": 0} if one_group else {}
+        if self.options.reasoning_opened is not None:
+            shared["reasoning_opened"] = self.options.reasoning_opened
         response = self._connect().client.score(
-            [sample | {"group": 0} for sample in samples] if one_group else samples,
-            self.options.rewards,
+            [sample | shared for sample in samples],
+            self._pinned,
             context=context,
-            fingerprint=self.fingerprint,
             partial_groups=not one_group,
         )
-        if self.fingerprint is None:
-            self.fingerprint = response.fingerprint
-            logger.info("scoring with %s, fingerprint %s", self.name, self.fingerprint)
-        return [self._settle(result) for result in response.results]
+        if not self.counts:
+            logger.info("scoring with %s, fingerprint %s", self.name, response.fingerprint)
+        return [self._apply_fallback(result) for result in response.results]
 
     async def score_async(
         self, samples: list[Record], context: Record | None = None, one_group: bool = False
@@ -131,7 +134,7 @@ class RunScorer:
             raise
         return False
 
-    def _settle(self, result: Result) -> Scored:
+    def _apply_fallback(self, result: Result) -> Scored:
         with self._connect().lock:
             self.counts[result.status] += 1
             count, total = self.counts[result.status], self.counts.total()
@@ -146,7 +149,7 @@ class RunScorer:
             logger.warning("%s and %s; so far %d of %d are %s", problem, outcome, count, total, result.status)
         return scored
 
-    def _connect(self) -> _PerProcess:
+    def _connect(self) -> _Connection:
         # A child that shared its parent's sockets could read the parent's scores.
         if (pid := os.getpid()) not in self._connections:
             options = self.options
@@ -157,7 +160,7 @@ class RunScorer:
                 retry_seconds=options.retry_seconds,
             )
             threads = ThreadPoolExecutor(CALLS_IN_FLIGHT, "rewardline")
-            self._connections.setdefault(pid, _PerProcess(client, threads, threading.Lock()))
+            self._connections.setdefault(pid, _Connection(client, threads, threading.Lock()))
         return self._connections[pid]
 
 

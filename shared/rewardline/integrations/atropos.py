@@ -7,9 +7,11 @@ from atroposlib.envs.reward_fns import RewardFunction, registry
 
 from rewardline.data.records import Record
 from rewardline.integrations._samples import context, plain, rows, sample, split_conversation
-from rewardline.integrations._scorer import Rewards, RunScorer, never_swallowed
+from rewardline.integrations._scorer import Rewards, RunScorer, abort_on_error
 
 __all__ = ["Reward"]
+
+_FIELDS = ("finish_reason", "reasoning_opened", "num_tokens", "token_ids")
 
 
 class Reward(RewardFunction):  # type: ignore[misc]
@@ -36,7 +38,7 @@ class Reward(RewardFunction):  # type: ignore[misc]
 
     def compute(self, completions: Sequence[Any], **columns: Any) -> list[float]:
         """Unweighted scores. `combined` calls this, and would count an `Exception` as 0."""
-        with never_swallowed():
+        with abort_on_error():
             return self._score(completions, columns)
 
     def _score(self, completions: Sequence[Any], columns: Record) -> list[Any]:
@@ -61,7 +63,7 @@ def _sample(completion: Any, prompt: Any, row: Record) -> Record:
         else:
             before, completion = split_conversation(completion)
         prompt = before or prompt
-    fields = {name: row.pop(name, None) for name in ("finish_reason", "num_tokens", "token_ids")}
+    fields = {name: row.pop(name, None) for name in _FIELDS}
     return sample(completion, row, prompt=prompt, **fields)
 
 

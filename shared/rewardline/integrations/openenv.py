@@ -55,7 +55,7 @@ class Rubric(TrajectoryRubric):  # type: ignore[misc]
         return scored.score
 
     def compute_step_rewards(self) -> list[float]:
-        """Where the score was earned. A reward that does not say counts on the last step."""
+        """The score of each step. A reward that gives no scores by turn counts on the last step."""
         if self.result is None:
             raise RewardlineError("the episode has not been scored yet")
         steps = self.trajectory

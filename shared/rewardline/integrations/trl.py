@@ -1,12 +1,12 @@
-"""TRL: `GRPOTrainer(reward_funcs=Reward(["math"], url=...))`."""
+"""TRL: `GRPOTrainer(reward_funcs=Reward(["math"], url=...))`, and the same for its other online trainers."""
 
 from collections.abc import Sequence
-from importlib import import_module
 from typing import Any
 
 from rewardline.data.records import Record
-from rewardline.integrations._samples import rows, sample, trainer_context, with_tools
+from rewardline.integrations._samples import rows, sample, with_tools
 from rewardline.integrations._scorer import Rewards, RunScorer, Scored
+from rewardline.integrations._trl_trainers import find_trainer
 
 __all__ = ["AsyncReward", "Reward"]
 
@@ -49,33 +49,19 @@ class AsyncReward(_Base):
 
 
 def _request(prompts: Any, completions: Sequence[Any], passed: Record) -> tuple[list[Record], Record | None]:
+    trainer = find_trainer(passed)
     columns = {name: value for name, value in passed.items() if name not in _NOT_COLUMNS}
-    # TRL's callback is a method of the trainer, which knows what the arguments leave out.
-    trainer = getattr(passed.get("log_metric"), "__self__", None)
     batch = rows(columns | {"prompts": prompts}, len(completions))
     samples = []
-    for completion, row, tools in zip(completions, batch, _tools(trainer, len(batch)), strict=True):
+    for completion, row, tools in zip(completions, batch, trainer.tool_schemas(len(batch)), strict=True):
         prompt, ids = row.pop("prompts"), row.pop("completion_ids", None)
-        fields = {"prompt": prompt, "token_ids": ids, "finish_reason": _finish_reason(ids, trainer)}
+        fields = {"prompt": prompt, "reasoning_opened": trainer.opens_reasoning(prompt, tools)}
+        if ids is not None:
+            ids = list(ids)
+            completion = trainer.with_marks(completion, ids)
+            fields |= {
+                "token_ids": trainer.policy_ids(completion, ids),
+                "finish_reason": trainer.finish_reason(ids),
+            }
         samples.append(sample(completion, with_tools(row, tools), **fields))
-    return samples, trainer_context(passed.get("trainer_state"))
-
-
-def _tools(trainer: Any, count: int) -> list[list[Record]]:
-    """The schemas that each rollout was shown. With several environments, each has its own."""
-    names = getattr(trainer, "_batch_environments", None) or ()
-    if len(names) == count and (by_name := getattr(trainer, "_env_tools", None)):
-        return [list(map(_schema, by_name[name])) for name in names]
-    return [list(map(_schema, getattr(trainer, "tools", None) or ()))] * count
-
-
-def _schema(tool: Any) -> Record:
-    """As a chat template derives it."""
-    return tool if isinstance(tool, dict) else import_module("transformers.utils").get_json_schema(tool)
-
-
-def _finish_reason(ids: Sequence[int] | None, trainer: Any) -> str | None:
-    limit, ends = getattr(trainer, "max_completion_length", None), getattr(trainer, "eos_token_ids", None)
-    if ids is None or limit is None or ends is None:
-        return None
-    return "length" if len(ids) >= limit and ids[-1] not in ends else "stop"
+    return samples, trainer.context

@@ -1,6 +1,6 @@
 """verl: `reward.custom_reward_function.path=pkg://rewardline.integrations.verl`, with options in `reward_kwargs`.
 
-Every failure is a `ScoringAborted`, since the `rate_limited` and `prime` managers score an `Exception` as 0.
+Every failure stops the run, and raises `ScoringAborted`: some of verl's managers score an `Exception` as 0.
 """
 
 from collections.abc import Mapping, Sequence
@@ -8,28 +8,29 @@ from typing import Any
 
 from rewardline.data.records import Record
 from rewardline.integrations._samples import context, sample
-from rewardline.integrations._scorer import RunScorer, Scored, never_swallowed, shared_scorer
+from rewardline.integrations._scorer import RunScorer, Scored, shared_scorer
+from rewardline.integrations._verl_hooks import ROLLOUT_KEY, extend_managers, stop_run_on_error
 
 __all__ = ["compute_score", "compute_score_async", "compute_score_batch"]
 
 _NOT_OPTIONS = ("rewards", "reward_router_address", "reward_model_tokenizer")
 ExtraInfo = Mapping[str, Any] | None
 
+extend_managers()  # verl imports the reward function before it picks the manager
+
 
 def compute_score(
     data_source: Any, solution_str: str, ground_truth: Any, extra_info: ExtraInfo = None, **options: Any
 ) -> Record:
     """One sample's `score`, with the same other keys for every sample."""
-    with never_swallowed():
-        row = _sample(data_source, solution_str, ground_truth, extra_info)
-        return _Scores(_scorer(options).score([row], _context(extra_info))[0])
+    return compute_score_batch([data_source], [solution_str], [ground_truth], [extra_info], **options)[0]
 
 
 async def compute_score_async(
     data_source: Any, solution_str: str, ground_truth: Any, extra_info: ExtraInfo = None, **options: Any
 ) -> Record:
     """`compute_score`, with more samples in flight than verl has threads."""
-    with never_swallowed():
+    with stop_run_on_error():
         row = _sample(data_source, solution_str, ground_truth, extra_info)
         return _Scores((await _scorer(options).score_async([row], _context(extra_info)))[0])
 
@@ -42,7 +43,7 @@ def compute_score_batch(
     **options: Any,
 ) -> list[Record]:
     """`compute_score` for the `batch` manager."""
-    with never_swallowed():
+    with stop_run_on_error():
         columns = zip(data_sources, solution_strs, ground_truths, extra_infos, strict=True)
         batch = _scorer(options).score([_sample(*row) for row in columns], _context(*extra_infos))
         return [_Scores(scored) for scored in batch]
@@ -68,8 +69,11 @@ def _scorer(passed: Record) -> RunScorer:
 def _sample(data_source: Any, solution_str: str, ground_truth: Any, extra_info: ExtraInfo) -> Record:
     info = {**(extra_info or {}), "data_source": data_source}
     questions = (info[name] for name in ("question", "problem") if isinstance(info.get(name), str))
-    prompt = next(questions, None) if info.get("prompt") is None else info["prompt"]
-    return sample(solution_str, info, answer=ground_truth, prompt=prompt)
+    fields = {"prompt": next(questions, None), "finish_reason": info.get("finish_reason")}
+    fields |= info.pop(ROLLOUT_KEY, {})
+    if info.get("prompt") is not None:
+        fields["prompt"] = info["prompt"]
+    return sample(fields.pop("completion", solution_str), info, answer=ground_truth, **fields)
 
 
 def _context(*extra_infos: ExtraInfo) -> Record | None:

@@ -29,7 +29,7 @@ def test_what_the_service_is_sent(url, recorded):
             "answer": "4",
             "finish_reason": "length",
             "info": {"solution": "4"},
-            "context": {"step": 2, "global_step": 2},
+            "context": {"step": 2},
         }
     ]
 

@@ -53,7 +53,7 @@ def test_what_the_service_is_sent(url, recorded, ids):
         "answer": "4",
         "token_ids": [1, 2, 3],
         "finish_reason": "length",
-        "context": {"step": 5, "global_step": 5, "max_steps": 8},
+        "context": {"step": 5, "max_steps": 8},
     }
 
 

@@ -6,8 +6,8 @@ import pytest
 
 from tests.harness import serve
 
-# They import other frameworks, and are collected only when `make test-integrations` names them.
-collect_ignore = ["frameworks"]
+# They import other frameworks, and are collected only when a make target names them.
+collect_ignore = ["frameworks", "runs"]
 
 HERE = Path(__file__).parent
 

@@ -30,7 +30,7 @@ def test_importing_needs_only_the_base_install():
 import sys
 for name in "trl verl swift atroposlib trinity verifiers torch numpy fastapi datasets pyarrow".split():
     sys.modules[name] = None
-from rewardline.integrations import swift, trl, verifiers_v1, verl
+from rewardline.integrations import slime, swift, trl, verifiers_v1, verl
 trl.Reward("math")
 """
     subprocess.run([sys.executable, "-c", program], check=True)

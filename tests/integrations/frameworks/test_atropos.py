@@ -21,13 +21,21 @@ def test_every_form_of_completion_is_scored_and_weighted_once(url):
 
 def test_what_the_service_is_sent(url, recorded):
     reward = registry.create("rewardline", rewards="record", url=url)
-    reward([[QUESTION, REPLY]], solution="4", finish_reason=["length"], step=2, config={"key": "secret"})
+    reward(
+        [[QUESTION, REPLY]],
+        solution="4",
+        finish_reason=["length"],
+        token_ids=[[7]],
+        step=2,
+        config={"key": "secret"},
+    )
     assert recorded() == [
         {
             "prompt": [QUESTION],
             "completion": [REPLY],
             "answer": "4",
             "finish_reason": "length",
+            "token_ids": [7],
             "info": {"solution": "4"},
             "context": {"step": 2},
         }

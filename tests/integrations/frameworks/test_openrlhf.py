@@ -6,6 +6,8 @@ from types import SimpleNamespace
 import pytest
 from openrlhf.utils.agent import SingleTurnAgentExecutor
 
+from tests.integrations import policy
+
 pytestmark = pytest.mark.integrations
 
 QUESTION = "Is 2+2 \\boxed{5}? Say what it is, in a few words."
@@ -17,7 +19,7 @@ def execute(tokenizer):
         [{"role": "user", "content": QUESTION}], add_generation_prompt=True, tokenize=False
     )
 
-    def run(route, reply, label, max_length=200):
+    def run(route, reply, label, max_length=200, opening=""):
         async def generate(*_, **__):
             output = SimpleNamespace(
                 token_ids=tokenizer.encode(reply + tokenizer.eos_token), finish_reason="stop"
@@ -26,7 +28,7 @@ def execute(tokenizer):
 
         sampling, engine = SimpleNamespace(max_tokens=16, logprobs=None), SimpleNamespace(generate=generate)
         executor = SingleTurnAgentExecutor(route)
-        return asyncio.run(executor.execute(prompt, label, sampling, max_length, tokenizer, engine))
+        return asyncio.run(executor.execute(prompt + opening, label, sampling, max_length, tokenizer, engine))
 
     return run
 
@@ -45,3 +47,13 @@ def test_only_the_reply_is_graded(url, recorded, execute, max_length):
 def test_a_null_leaves_no_reward_unless_the_url_has_a_fallback(url, execute):
     assert execute(f"{url}/openrlhf/math", "4", None)["reward"] is None  # after its five tries
     assert execute(f"{url}/openrlhf/math?fallback=-1", "4", None)["reward"] == [-1]
+
+
+def test_reasoning_that_the_prompt_opened_is_not_paid_unless_it_ends(url, execute):
+    replies = policy.FINISHED, policy.CUT_OFF
+    outputs = [execute(f"{url}/openrlhf/math", reply, "42", opening="<think>\n") for reply in replies]
+    assert [each["reward"] for each in outputs] == [[1], [0]]
+
+
+def test_an_outage_leaves_no_reward(outage, execute):
+    assert execute(f"{outage['url']}/openrlhf/math?fallback=-1", "4", "4")["reward"] is None

@@ -9,25 +9,29 @@ from trinity.buffer.schema.formatter import TaskFormatter
 from trinity.common.config import FormatConfig, StorageConfig
 from trinity.common.experience import Experience
 
+from rewardline import RequestError, ServiceUnavailable
 from rewardline.integrations import NoScore
+from rewardline.integrations.trinity import Reward
+from tests.integrations import policy
 
 pytestmark = pytest.mark.integrations
 
 
 class Scripted:
-    def __init__(self, texts):
-        self.texts = texts
+    def __init__(self, texts, prompt):
+        self.texts, self.prompt = texts, prompt
 
     def chat(self, messages, **_):
         return [
-            Experience(tokens=torch.arange(5), prompt_length=2, response_text=text) for text in self.texts
+            Experience(tokens=torch.arange(5), prompt_length=2, prompt_text=self.prompt, response_text=text)
+            for text in self.texts
         ]
 
     async def chat_async(self, messages, **_):
         return self.chat(messages)
 
 
-def run(workflow_type, texts, truth, **options):
+def run(workflow_type, texts, truth, prompt="2+2?", **options):
     config = StorageConfig(
         default_workflow_type=workflow_type,
         default_reward_fn_type="rewardline.integrations.trinity.Reward",
@@ -35,7 +39,7 @@ def run(workflow_type, texts, truth, **options):
         format=FormatConfig(prompt_key="question", response_key="answer"),
     )
     task = TaskFormatter(config).format({"question": "2+2?", "answer": truth})
-    workflow = task.to_workflow(Scripted(texts))
+    workflow = task.to_workflow(Scripted(texts, prompt))
     workflow.reward_fn = pickle.loads(pickle.dumps(workflow.reward_fn))
     return asyncio.run(workflow.run_async()) if workflow.is_async else workflow.run()
 
@@ -52,8 +56,9 @@ def test_the_logged_components_add_up_to_the_total(url, workflow):
     ]
 
 
-def test_a_tensor_of_tokens_is_sent(url, recorded):
-    run("math_boxed_workflow", ["4"], "4", url=url, rewards=["record"])
+@pytest.mark.parametrize("workflow", ["math_workflow", "math_boxed_workflow"])
+def test_the_responses_tokens_are_sent(url, recorded, workflow):
+    run(workflow, ["4"], "4", url=url, rewards=["record"])
     assert [each["token_ids"] for each in recorded()] == [[2, 3, 4]]
 
 
@@ -62,3 +67,22 @@ def test_a_null_raises_or_gets_the_fallback(url):
         run("math_workflow", ["4"], None, url=url)
     (experience,) = run("math_workflow", ["4"], None, url=url, rewards=["math", "brevity"], fallback=-1)
     assert (experience.reward, experience.metrics) == (-1, {"fallback": -1})
+
+
+@pytest.mark.parametrize("workflow", ["math_workflow", "async_math_workflow"])
+def test_reasoning_that_the_prompt_opened_is_not_paid_unless_it_ends(url, workflow):
+    texts, prompt = [policy.FINISHED, policy.CUT_OFF], "<|im_start|>assistant\n<think>\n"
+    experiences = run(workflow, texts, "42", prompt, url=url, rewards=["math", "format"])
+    assert [each.reward for each in experiences] == [2, 0]
+
+
+def test_an_outage_and_a_group_reward_raise(url, outage):
+    with pytest.raises(ServiceUnavailable):
+        run("math_workflow", ["4"], "4", fallback=0, **outage)
+    with pytest.raises(RequestError, match="whole groups"):
+        run("math_workflow", ["4"], "4", url=url, rewards="share_of_group")
+
+
+def test_a_workflow_can_pass_the_step_and_the_finish_reason(url, recorded):
+    Reward("record", url=url)("It is", finish_reason="length", step=3)
+    assert [(each["finish_reason"], each["context"]) for each in recorded()] == [("length", {"step": 3})]

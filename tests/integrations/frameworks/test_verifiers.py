@@ -66,7 +66,7 @@ def test_what_the_service_is_sent(url, recorded):
         ("assistant", "It is"),
     ]
     assert (sample["answer"], sample["finish_reason"], sample["num_tokens"]) == ("4", "length", 3)
-    assert sample["info"]["level"] == 2
+    assert (sample["info"]["level"], sample["context"]) == (2, {})
 
 
 def test_a_group_reward_works_on_groups_and_is_refused_on_one_rollout(url):

@@ -19,11 +19,11 @@ class Question(vf.TaskData):
     level: int = 2
 
 
-def finished(reward, text, answer="4"):
+def finished(reward, text, answer="4", **passed):
     class Arithmetic(vf.Task[Question]):
         @vf.reward(weight=2)
         async def rewardline(self, trace):
-            return await reward(trace)
+            return await reward(trace, **passed)
 
     data = Question(prompt="2+2?", answer=answer)
     usage = vf.Usage(prompt_tokens=9, completion_tokens=3)
@@ -46,12 +46,12 @@ def test_the_reward_and_its_components_are_recorded(url):
 
 
 def test_what_the_service_is_sent(url, recorded):
-    task, trace = finished(Reward("record", url=url), "It is")
+    task, trace = finished(Reward("record", url=url), "It is", step=3)
     asyncio.run(task.score(trace))
     (sample,) = recorded()
     assert [turn["content"] for turn in sample["prompt"] + sample["completion"]] == ["2+2?", "It is"]
     assert (sample["answer"], sample["finish_reason"], sample["num_tokens"]) == ("4", "length", 3)
-    assert sample["info"] == {"level": 2}
+    assert (sample["info"], sample["context"]) == ({"level": 2}, {"step": 3})
 
 
 def test_the_root_agents_reply_is_graded(url):
@@ -61,11 +61,16 @@ def test_the_root_agents_reply_is_graded(url):
     assert trace.reward == 2
 
 
-def test_a_null_fails_the_trace_and_leaves_it_unscored(url):
-    task, trace = finished(Reward(url=url), "4", answer=None)
-    with pytest.raises(TaskError, match="no answer"):
-        asyncio.run(task.score(trace))
-    assert trace.rewards == {"rewardline": None}
+def test_a_failure_fails_the_trace_and_leaves_it_unscored(url, outage):
+    for reward, cause in [
+        (Reward(url=url), "no answer"),
+        (Reward(**outage), "not answering"),
+        (Reward("share_of_group", url=url), "whole groups"),
+    ]:
+        task, trace = finished(reward, "4", answer=None)
+        with pytest.raises(TaskError, match=cause):
+            asyncio.run(task.score(trace))
+        assert trace.rewards == {"rewardline": None}
 
 
 def test_an_episode_is_sent_whole_with_its_tools(url):

@@ -1,6 +1,7 @@
 import string
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from types import CodeType
@@ -17,6 +18,7 @@ VERSION = 1
 
 Verifier = Callable[[str, dict[str, Any]], float]
 
+_NONSENSE = "¿?"
 _NAMES_IN_FORMULAS = {
     *string.ascii_letters,
     *"Integer Float Rational Symbol Function Add Mul Pow pi abs Abs sqrt exp log ln".split(),
@@ -86,7 +88,16 @@ def _read_task(sample: Sample) -> tuple[Verifier, dict[str, Any]]:
         raise InvalidTask(
             f"the verifier of {name} gives the gold answer {marks:.2g}; is the row's metadata whole?"
         )
+    with suppress(Exception):
+        if (
+            verify(_NONSENSE, entry) >= 1
+        ):  # as game_of_life_halting's does, which asks only if there is any text
+            return _equals_gold, entry
     return verify, entry
+
+
+def _equals_gold(given: str, entry: dict[str, Any]) -> float:
+    return float(given.casefold() == (entry["answer"] or "").casefold())
 
 
 @cache

@@ -18,7 +18,7 @@ def sample(row, answer):
 
 
 @pytest.mark.parametrize(
-    "task", ["chain_sum", "countdown", "mini_sudoku", "simple_integration", "spiral_matrix"]
+    "task", ["game_of_life_halting", "countdown", "mini_sudoku", "simple_integration", "spiral_matrix"]
 )
 def test_the_gold_answer_is_paid_and_a_wrong_one_is_not(service, task):
     row = entry(task)

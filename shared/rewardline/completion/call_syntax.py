@@ -2,23 +2,32 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator
 from typing import Any
 
 from rewardline.completion.calls import ToolCall, call_from_object, make_call
-from rewardline.completion.literals import json_values, python_calls, python_value, strict_json
+from rewardline.completion.literals import json_values, literal, python_calls
+from rewardline.completion.minimax import NAMESPACE, Element, read_elements
 from rewardline.completion.tools import Schemas
+from rewardline.completion.unquoted import typed_call
 
 _NAME = r"([\w.-]++)"
 _FUNCTION = re.compile(rf"<function={_NAME}>")
 _PARAMETER = re.compile(r"<parameter=([^<>]++)>")
 _ARG_KEY = re.compile(r"<arg_key>([^<>]++)</arg_key>\s*+<arg_value>")
 _GLM_NAME = re.compile(rf"{_NAME}\s*+(?=<arg_key>|\Z)")
-_INVOKE = re.compile(r'<(?:atem:|｜DSML｜ ?)?invoke name="([^"<>]++)">')
-_INVOKE_END = re.compile(r"</(?:atem:|｜DSML｜ ?)?invoke>")
-_NAMED_PARAMETER = re.compile(r'<(?:atem:|｜DSML｜ ?)?parameter name="([^"<>]++)"(?: string="(\w++)")?>')
-_PARAMETER_END = re.compile(r"</(?:atem:|｜DSML｜ ?)?parameter>")
+_PREFIX = r"(?:atem:|｜DSML｜ ?)?"
+_NAME_ATTRIBUTE = r"""name=["']?([^"'<>]++)["']?"""
+_INVOKE = re.compile(rf"<{_PREFIX}invoke {_NAME_ATTRIBUTE}>")
+_INVOKE_END = re.compile(rf"</{_PREFIX}invoke>")
+_NAMED_PARAMETER = re.compile(rf'<{_PREFIX}parameter {_NAME_ATTRIBUTE}(?: string="(\w++)")?>')
+_PARAMETER_END = re.compile(rf"</{_PREFIX}parameter>")
+_MINIMAX_INVOKE = re.compile(rf"{re.escape(NAMESPACE)}<invoke {_NAME_ATTRIBUTE}>")
+_MINIMAX_INVOKE_END = re.compile(rf"{re.escape(NAMESPACE)}</invoke>")
+_KIMI_CALL = re.compile(r'<\|open\|>call((?: \w++="[^"]*+")++) ?<\|sep\|>')
+_KIMI_CALL_END = re.compile(r"<\|close\|>call<\|sep\|>")
+_KIMI_ARGUMENT = re.compile(r'<\|open\|>argument((?: \w++="[^"]*+")++) ?<\|sep\|>')
+_KIMI_ARGUMENT_END = re.compile(r"<\|close\|>argument<\|sep\|>")
 _FUNCTION_END, _ARG_END = re.compile("</function>"), re.compile("</arg_value>")
 _MISTRAL = re.compile(rf"{_NAME}(?:\[CALL_ID\]\w*+)?(?:\[ARGS\]|(?=\{{))")
 _GEMMA = re.compile(rf"call:{_NAME}")
@@ -45,6 +54,11 @@ def read_calls(body: str, schemas: Schemas) -> list[ToolCall]:
         return [
             _invoke_call(tag[1], content, schemas) for tag, content in _elements(body, _INVOKE, _INVOKE_END)
         ]
+    if _MINIMAX_INVOKE.match(body):
+        invokes = _elements(body, _MINIMAX_INVOKE, _MINIMAX_INVOKE_END)
+        return [typed_call(tag[1], read_elements(content), schemas.get(tag[1])) for tag, content in invokes]
+    if _KIMI_CALL.match(body):
+        return [_kimi_call(tag[1], content) for tag, content in _elements(body, _KIMI_CALL, _KIMI_CALL_END)]
     if _SECTION_CALL.match(body):
         return [_section_call(content) for _, content in _elements(body, _SECTION_CALL, _SECTION_CALL_END)]
     if name := _GEMMA.match(body):
@@ -52,8 +66,8 @@ def read_calls(body: str, schemas: Schemas) -> list[ToolCall]:
     if name := _MISTRAL.match(body):
         return [make_call(name[1], body[name.end() :])]
     if name := _GLM_NAME.match(body):
-        values = ((tag[1], value) for tag, value in _elements(body[name.end() :], _ARG_KEY, _ARG_END))
-        return [_call_from_text(name[1], values, schemas)]
+        values = (Element(tag[1], value) for tag, value in _elements(body[name.end() :], _ARG_KEY, _ARG_END))
+        return [typed_call(name[1], values, schemas.get(name[1]))]
     if calls := python_calls(body):
         return [make_call(name, arguments) for name, arguments in calls]
     raise ValueError("the call is empty")
@@ -85,16 +99,31 @@ def _function_call(name: str, content: str, schemas: Schemas) -> ToolCall:
     if not content.lstrip().startswith("<"):
         return make_call(name, content)
     parameters = _elements(content, _PARAMETER, _PARAMETER_END)
-    values = ((tag[1], value.removeprefix("\n").removesuffix("\n")) for tag, value in parameters)
-    return _call_from_text(name, values, schemas)
+    values = (Element(tag[1], value.removeprefix("\n").removesuffix("\n")) for tag, value in parameters)
+    return typed_call(name, values, schemas.get(name))
 
 
 def _invoke_call(name: str, content: str, schemas: Schemas) -> ToolCall:
     parameters = list(_elements(content, _NAMED_PARAMETER, _PARAMETER_END))
     # DeepSeek says of each value whether it is a string, so it needs no schema.
     stated = {tag[1]: {"type": "string" if tag[2] == "true" else "object"} for tag, _ in parameters if tag[2]}
-    values = ((tag[1], value) for tag, value in parameters)
-    return _call_from_text(name, values, {name: {"properties": stated}} if stated else schemas)
+    values = (Element(tag[1], value) for tag, value in parameters)
+    return typed_call(name, values, {"properties": stated} if stated else schemas.get(name))
+
+
+def _kimi_call(attributes: str, content: str) -> ToolCall:
+    """Kimi K3 gives each value's type."""
+    values, stated = [], {}
+    for tag, text in _elements(content, _KIMI_ARGUMENT, _KIMI_ARGUMENT_END):
+        key = _attribute(tag[1], "key")
+        values.append(Element(key, text))
+        stated[key] = {"type": _attribute(tag[1], "type") or "string"}
+    return typed_call(_attribute(attributes, "tool"), values, {"properties": stated})
+
+
+def _attribute(attributes: str, name: str) -> str:
+    value = attributes.partition(f' {name}="')[2].partition('"')[0]
+    return value.replace("&quot;", '"').replace("&amp;", "&")
 
 
 def _section_call(content: str) -> ToolCall:
@@ -111,58 +140,4 @@ def _gemma_arguments(text: str) -> Any:
         raise ValueError("a string is not closed")
     pieces[::2] = [_GEMMA_KEY.sub(lambda key: json.dumps(key[1].strip()) + ":", each) for each in pieces[::2]]
     pieces[1::2] = [json.dumps(each, ensure_ascii=False) for each in pieces[1::2]]
-    return _literal("".join(pieces))
-
-
-def _call_from_text(name: str, values: Iterable[tuple[str, str]], schemas: Schemas) -> ToolCall:
-    """A call whose values are all unquoted, so that only the schema tells `2` from `"2"`."""
-    arguments: dict[str, Any] = {}
-    untyped = {}
-    properties = schemas.get(name, {}).get("properties")
-    for key, text in values:
-        if key in arguments:
-            raise ValueError("a key is given twice")
-        types = _types(properties.get(key)) if isinstance(properties, dict) else []
-        arguments[key] = text
-        if types not in (["string"], ["str"]):
-            with suppress(ValueError):
-                value = _literal(text)
-                if "string" not in types or _may_replace_string(value, types):
-                    arguments[key] = value
-        if not types:
-            untyped[key] = text
-    return make_call(name, arguments, untyped)
-
-
-def _types(schema: Any) -> list[Any]:
-    match schema:
-        case {"type": list(types)}:
-            return types
-        case {"type": str(only)}:
-            return [only]
-        case {"anyOf": list(options)} | {"oneOf": list(options)}:
-            return [option.get("type") for option in options if isinstance(option, dict)]
-    return []
-
-
-def _may_replace_string(value: Any, types: list[Any]) -> bool:
-    """Whether `value` is of one of the other types in a union with `string`."""
-    names = {
-        type(None): ("null",),
-        bool: ("boolean",),
-        int: ("integer", "number"),
-        float: ("number",),
-        list: ("array",),
-        dict: ("object",),
-    }
-    return any(name in types for name in names.get(type(value), ()))
-
-
-def _literal(text: str) -> Any:
-    try:
-        return strict_json(text)
-    except ValueError:
-        # Some chat templates print values as Python does. Other text that Python would accept is just text.
-        if text.strip() in ("True", "False", "None") or text.lstrip().startswith(("[", "{")):
-            return python_value(text)
-        raise
+    return literal("".join(pieces))

@@ -41,11 +41,14 @@ def malformed_call(error: object, source: str = "", name: str = "") -> ToolCall:
     return ToolCall(name, {}, error=why, source=source)
 
 
+_NAMELESS = malformed_call("a call is an object with a `name`")
+
+
 def make_call(name: Any, arguments: Any, untyped: Mapping[str, str] | None = None) -> ToolCall:
     """`arguments` are an object, its JSON text, or nothing."""
     source = arguments if isinstance(arguments, str) else ""
     if not (isinstance(name, str) and name):
-        return malformed_call("a call is an object with a `name`", source)
+        return malformed_call(_NAMELESS.error, source)
     try:
         if isinstance(arguments, str):
             arguments = strict_json(arguments) if arguments.strip() else None
@@ -62,8 +65,8 @@ def make_call(name: Any, arguments: Any, untyped: Mapping[str, str] | None = Non
 
 def call_from_object(value: Any) -> ToolCall:
     """Reads `{name, arguments}`, also as OpenAI, Anthropic and Llama spell it."""
-    if not isinstance(value, dict):
-        return malformed_call("a call is an object with a `name`")
+    if not (isinstance(value, dict) and value):
+        return _NAMELESS
     if isinstance(custom := value.get("custom"), dict):  # OpenAI's tools that take free text
         return make_call(custom.get("name"), {"input": custom.get("input")})
     if isinstance(value.get("function"), dict):

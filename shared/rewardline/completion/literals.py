@@ -13,13 +13,13 @@ def _refuse(constant: str) -> NoReturn:
     raise ValueError(f"{constant} is not JSON")
 
 
-def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(unique := dict(pairs)) < len(pairs):
         raise ValueError("a key is given twice")
     return unique
 
 
-_DECODER = json.JSONDecoder(parse_constant=_refuse, object_pairs_hook=_unique)
+_DECODER = json.JSONDecoder(parse_constant=_refuse, object_pairs_hook=unique_keys)
 
 
 def strict_json(text: str) -> Any:
@@ -45,7 +45,25 @@ def json_values(text: str) -> list[Any]:
     return values
 
 
-def python_value(text: str) -> Any:
+def json_length(text: str) -> int:
+    """The length of the JSON value at the start of `text`."""
+    try:
+        return _DECODER.raw_decode(text, len(text) - len(text.lstrip()))[1]
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def literal(text: str) -> Any:
+    """JSON, or a list, object or constant as Python prints it, which some chat templates do."""
+    try:
+        return strict_json(text)
+    except ValueError:
+        if text.strip() in ("True", "False", "None") or text.lstrip().startswith(("[", "{")):
+            return _python_value(text)
+        raise
+
+
+def _python_value(text: str) -> Any:
     match _parse(text):
         case [ast.Expr(value)]:
             return _value(value)
@@ -88,7 +106,7 @@ def _call(node: ast.expr) -> tuple[str, dict[str, Any]]:
         function = function.value
     if not isinstance(function, ast.Name):
         raise ValueError("the call has no name")
-    return ".".join([function.id, *reversed(attributes)]), _unique(named)
+    return ".".join([function.id, *reversed(attributes)]), unique_keys(named)
 
 
 def _value(node: ast.expr | None) -> Any:
@@ -103,5 +121,5 @@ def _value(node: ast.expr | None) -> Any:
             return [_value(item) for item in items]
         case ast.Dict(keys, values):
             pairs = [(_value(key), _value(value)) for key, value in zip(keys, values, strict=True)]
-            return _unique([(str(key), value) for key, value in pairs])
+            return unique_keys([(str(key), value) for key, value in pairs])
     raise ValueError("an argument is not a literal value")

@@ -12,6 +12,7 @@ class Pair(NamedTuple):
 
 THINK = Pair("<think>", "</think>")
 THINKING = Pair("<thinking>", "</thinking>")
+KIMI_THINK = Pair("<|open|>think<|sep|>", "<|close|>think<|sep|>")  # K3
 REASONING_PAIRS = (
     THINK,
     Pair("[THINK]", "[/THINK]"),  # Mistral
@@ -19,6 +20,8 @@ REASONING_PAIRS = (
     Pair("◁think▷", "◁/think▷"),  # Kimi
     Pair("<|channel>thought", "<channel|>"),  # Gemma 4
     Pair("<|START_THINKING|>", "<|END_THINKING|>"),  # Command
+    Pair("<mm:think>", "</mm:think>"),  # MiniMax M3
+    KIMI_THINK,
     THINKING,
 )
 
@@ -42,6 +45,8 @@ END_TOKENS = (
     *("<|user|>", "<|observation|>"),  # GLM ends a turn by opening the next
     *("<|END_RESPONSE|>", "<|END_OF_TURN_TOKEN|>"),  # Command
     *("<|end_message|>", "<|content_model_end_sampling|>"),  # Inkling
+    *("<|close|>message<|sep|>", "<|end_of_msg|>"),  # Kimi K3
+    "[e~[",  # MiniMax
     *("</s>", "<seed:eos>", "[|endofturn|]", "[EOS]", "<end_of_utterance>", "</assistant>"),
     *("<pad>", "[PAD]", "<|pad|>", "<|finetune_right_pad_id|>", "<｜▁pad▁｜>"),
 )
@@ -67,7 +72,7 @@ class Marks:
 def without_end_tokens(text: str) -> str:
     """Removes trailing end-of-turn and padding tokens. Space before the first is the policy's own, and stays."""
     end, at = len(text), len(text.rstrip())
-    if not text.endswith((">", "]"), 0, at):
+    if not text.endswith((">", "]", "["), 0, at):
         return text
     while text.endswith(END_TOKENS, 0, at):
         end = at = at - next(len(token) for token in END_TOKENS if text.endswith(token, 0, at))

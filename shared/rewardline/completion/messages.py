@@ -84,6 +84,8 @@ def from_last_turn(items: Sequence[Item]) -> list[Message]:
 
 
 def read_call(item: Item) -> ToolCall:
+    if not item:
+        return call_from_object(item)
     kind = _type(item)
     if kind == "custom_tool_call":
         call = make_call(item.get("name"), {"input": item.get("input")})

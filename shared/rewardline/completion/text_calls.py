@@ -1,10 +1,15 @@
 """Finds the tool calls that a model wrote in its own text."""
 
 import re
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 from rewardline.completion.call_syntax import read_calls
 from rewardline.completion.calls import ToolCall, malformed_call
+from rewardline.completion.literals import json_length
 from rewardline.completion.marks import Marks
+from rewardline.completion.minimax import NAMESPACE
 from rewardline.completion.tools import Schemas
 
 # Each opener's closer. Where there is none, the call runs to the next opener or the end of the turn.
@@ -21,6 +26,8 @@ CLOSERS = {
     "<TOOLCALL>": "</TOOLCALL>",  # Nemotron 2
     "<seed:tool_call>": "</seed:tool_call>",
     "<minimax:tool_call>": "</minimax:tool_call>",
+    f"{NAMESPACE}<tool_call>": f"{NAMESPACE}</tool_call>",  # MiniMax M3
+    "<|open|>tools<|sep|>": "<|close|>tools<|sep|>",  # Kimi K3
     "<atem:function_calls>": "</atem:function_calls>",  # Muse
     "<|tool_calls_section_begin|>": "<|tool_calls_section_end|>",  # Kimi
     "<｜tool▁calls▁begin｜>": "<｜tool▁calls▁end｜>",  # DeepSeek V3
@@ -30,6 +37,12 @@ CLOSERS = {
 }
 CALL_MARKS = Marks(CLOSERS)
 _OPENER = re.compile("|".join(map(re.escape, CLOSERS)))
+_GRANITE_OPENERS = ("<tool_call>", "<|tool_call|>")
+_JSON_RUN = re.compile(
+    r'(?:[\w.-]++(?:>|\[ARGS\]))?\s*+(?P<start>[\[{])(?:"(?:[^"\\]|\\.)*+"|[\s\w{}\[\],:;.+-])*+'
+)
+# What must follow a mark that stands inside a call: the end of its string, or of the call.
+MAY_END_CALL = re.compile("|".join([r"""["'] ?[,:}\])]""", *map(re.escape, filter(None, CLOSERS.values()))]))
 
 _BARE_JSON = re.compile(
     r'\s*+(?:\[\s*+)?\{\s*+(?:"type":\s*+"function",\s*+)?(?:"function":\s*+\{\s*+)?'
@@ -64,21 +77,67 @@ def calls_or_fault(body: str, schemas: Schemas) -> list[ToolCall]:
         return [malformed_call(error, body.strip())]
 
 
+class _Block(NamedTuple):
+    start: int
+    end: int
+    body: str
+
+
+def calls_holding(marks: Marks, text: str, bare_starts: list[int]) -> Iterator[tuple[int, int]]:
+    """The span of each well-formed call that has one of `marks` in it. A bare call starts at one of `bare_starts`."""
+    for at in bare_starts:
+        if (_BARE_JSON.match(text, at) or _BARE_PYTHON.match(text, at)) and _holds(marks, text[at:]):
+            yield at, len(text)
+            return
+    at = 0
+    while start := _OPENER.search(text, at):
+        # If the opener comes again first, this one was only mentioned, or began a draft that was dropped.
+        again = text.find(start[0], start.end())
+        block = _block(text, start, len(text) if again < 0 else again)
+        at = start.end()
+        if block and _holds(marks, block.body):
+            yield block.start, block.end
+            at = block.end
+
+
+def _holds(marks: Marks, body: str) -> bool:
+    return marks.occur_in(body) and not any(call.error for call in calls_or_fault(body, {}))
+
+
 def _take_marked_calls(text: str, schemas: Schemas) -> tuple[str, list[ToolCall]]:
     kept, calls, at = [], [], 0
     while start := _OPENER.search(text, at):
-        opener, closer = start[0], CLOSERS[start[0]]
-        if closer is None:
-            following = _OPENER.search(text, start.end())
-            body_end = end = following.start() if following else len(text)
-        elif (body_end := text.find(closer, start.end())) >= 0:
-            end = body_end + len(closer)
-        else:
+        if not (block := _block(text, start, len(text))):
             # It stays in the text, which may be an answer that only mentions the mark.
-            calls.append(malformed_call(f"a {opener} block is not closed"))
+            calls.append(malformed_call(f"a {start[0]} block is not closed"))
             break
-        body = text[start.start() : end] if opener == "<function=" else text[start.end() : body_end]
-        calls += calls_or_fault(body, schemas)
-        kept.append(text[at : start.start()])
-        at = end
+        calls += calls_or_fault(block.body, schemas)
+        kept.append(text[at : block.start])
+        at = block.end
     return "".join([*kept, text[at:]]), calls
+
+
+def _block(text: str, start: re.Match[str], limit: int) -> _Block | None:
+    """The block that `start` opens, or `None` if it is not closed before `limit`."""
+    opener, closer, at = start[0], CLOSERS[start[0]], start.end()
+    json = _JSON_RUN.match(text, at)
+    if json and closer and text.startswith(closer, json.end()):
+        body_end = json.end()  # a closer inside a string is only text
+    elif json and json["start"] == "[" and opener in _GRANITE_OPENERS and (end := _list_end(json)):
+        return _Block(start.start(), end, text[at:end])
+    elif closer is None:
+        following = _OPENER.search(text, at)
+        body_end = following.start() if following else len(text)
+    elif (body_end := text.find(closer, at, limit)) < 0:
+        return None
+    end = body_end + len(closer or "")
+    return _Block(
+        start.start(), end, text[start.start() : end] if opener == "<function=" else text[at:body_end]
+    )
+
+
+def _list_end(json: re.Match[str]) -> int | None:
+    """Granite 3 has no closer: its list of calls ends at the `]`."""
+    with suppress(ValueError):
+        return json.start() + json_length(json[0])
+    return None

@@ -2,25 +2,29 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
 from rewardline.completion.calls import ToolCall
 from rewardline.completion.channels import CHANNEL_MARKS, CHANNEL_STARTS, channels_as_tags
-from rewardline.completion.marks import REASONING_PAIRS, RESULT_PAIRS, THINK, Marks, without_end_tokens
+from rewardline.completion.marks import REASONING_PAIRS, RESULT_PAIRS, THINK, Marks, Pair, without_end_tokens
 from rewardline.completion.reasoning import (
     DEFAULT_REASONING,
     Reasoning,
     Split,
+    find_pair,
     split_reasoning,
     without_leading_space,
 )
 from rewardline.completion.results import RESULT_MARKS, before_open_result, split_results
-from rewardline.completion.text_calls import CALL_MARKS, take_calls
+from rewardline.completion.text_calls import CALL_MARKS, MAY_END_CALL, calls_holding, take_calls
 from rewardline.completion.tools import Schemas, tool_schemas
 
 _ANY_MARK = Marks([*CHANNEL_MARKS, *(mark for pair in (*REASONING_PAIRS, *RESULT_PAIRS) for mark in pair)])
 _OTHER_STARTS = (*CHANNEL_STARTS, *(pair.opener for pair in REASONING_PAIRS if pair != THINK))
 _OTHER_START = re.compile(rf"\s*+(?:{'|'.join(map(re.escape, _OTHER_STARTS))})")
+_BREAK = "\ufdd0"
+"""A noncharacter, which is put into a mark so that it is not recognised."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +39,16 @@ class Turn:
     role: str = "assistant"
     unreadable: tuple[str, ...] = ()
     """The types of its parts that are not text, such as `image_url`."""
+
+    @property
+    def reasoning(self) -> str:
+        """The start of `text` that is reasoning. A tool result that the policy wrote is no part of it."""
+        before = before_open_result(self.text) if RESULT_MARKS.occur_in(self.text) else self.text
+        if before == self.text and self.text.endswith(self.final_text):
+            return self.text.removesuffix(self.final_text)
+        if not (pair := find_pair(before, DEFAULT_REASONING)):
+            return ""
+        return "".join(before.rpartition(pair.closer)[:2]) or before
 
 
 def read_turn(text: str, tools: Any = None, reasoning: Reasoning = DEFAULT_REASONING) -> Turn:
@@ -70,6 +84,8 @@ def _final_text_from_the_end(text: str, reasoning: Reasoning, opened: bool) -> s
         return None
     if closed_at < 0:
         return "" if opened else text
+    if MAY_END_CALL.search(rest):
+        return None
     return without_leading_space(rest)
 
 
@@ -111,6 +127,31 @@ def _in_tags(text: str, opened: bool) -> tuple[str, bool]:
 
 
 def _split(text: str, reasoning: Reasoning, opened: bool) -> Split:
+    """A mark in the arguments of a well-formed call is only text."""
+    marks, pattern = _quotable_marks(reasoning.pairs)
+    if not marks.occur_in(text):
+        return _split_steps(text, reasoning, opened)
+    closer = next((mark for mark in pattern.finditer(text) if mark[0] in reasoning.closers), None)
+    if not (spans := list(calls_holding(marks, text, [0, closer.end()] if closer else [0]))):
+        return _split_steps(text, reasoning, opened)
+    pieces, at = [], 0
+    for start, end in spans:
+        pieces += [
+            text[at:start],
+            pattern.sub(lambda mark: mark[0][0] + _BREAK + mark[0][1:], text[start:end]),
+        ]
+        at = end
+    earlier, final = _split_steps("".join([*pieces, text[at:]]), reasoning, opened)
+    return Split([passage.replace(_BREAK, "") for passage in earlier], final.replace(_BREAK, ""))
+
+
+@cache
+def _quotable_marks(pairs: tuple[Pair, ...]) -> tuple[Marks, re.Pattern[str]]:
+    marks = [mark for pair in (*pairs, *RESULT_PAIRS) for mark in pair]
+    return Marks(marks), re.compile("|".join(map(re.escape, marks)))
+
+
+def _split_steps(text: str, reasoning: Reasoning, opened: bool) -> Split:
     if not RESULT_MARKS.occur_in(text):
         return split_reasoning(text, reasoning, opened)
     # A result that answers a call ends a step of a transcript. Any other is only taken out.

@@ -4,6 +4,7 @@ import pytest
 
 from rewardline import InvalidTask, Sample
 from rewardline_server.rewards.ifeval.instructions import INSTRUCTIONS
+from rewardline_server.rewards.ifeval.language import occurrences
 from rewardline_server.rewards.ifeval.reward import ifeval
 from rewardline_server.rewards.ifeval.tulu import FUNCTIONS
 
@@ -91,20 +92,24 @@ TRAINING_CASES = {
     "letter_counting2": ({"letter": "o", "let_frequency": 2, "let_relation": "at least"}, "Oslo", "Rome"),
     "counting_composition": (
         {"n_sent": 2, "n_words": 3},
-        "\n* * *\n".join(["Owls hunt. Mice hide."] * 3),
-        "\n***\n".join(["Owls hunt. Mice hide well."] * 3),
+        "\n* * *\n".join(["Owls hunt mice. Mice, too, hide."] * 3),
+        "\n***\n".join(["Owls hunt. Mice hide."] * 3),
     ),
     "count_unique": ({}, 'Owls don\'t "hunt" by day.', "Owls hunt and hunt"),
     "count_increment_word": ({"keyword1": "owl", "keyword2": "mice"}, "Owl: mice, mice", "Owl: mice"),
     "palindrome": ({}, "at noon", "at night"),
-    "keyword_specific_position": ({"keyword": "mice", "n": 2, "m": 3}, "Look. Yes, mice hide.", "Yes, mice."),
+    "keyword_specific_position": (
+        {"keyword": "mice", "n": 2, "m": 3},
+        "Look. Yes, small mice hide.",
+        "Look. Yes, mice hide.",
+    ),
     "start_end": ({}, "Owls hunt owls", "Owls hunt owls."),
 }
 TULU_CASES = {
     "verify_keywords": ({"keyword_list": ["owl", "mice"]}, "Owls eat mice", "Owls eat"),
     "verify_keyword_frequency": ({"word": "owl", "N": 1}, "Owl and fowl", "owl, owl"),
     "validate_forbidden_words": ({"forbidden_words": ["owl"]}, "hawk", "Owls"),
-    "verify_letter_frequency": ({"letter": "o", "N": 1}, "Oslo", "Porto"),
+    "verify_letter_frequency": ({"letter": "o", "N": 2}, "Oslo", "Rome"),
     "validate_response_language": ({"language": "fr"}, FRENCH, ENGLISH),
     "verify_paragraph_count": ({"N": 2}, "a\n* * *\nb", "a\n* * *\n"),
     "validate_word_constraint": ({"N": 20, "quantifier": "around"}, "a " * 22, "a " * 23),
@@ -144,6 +149,58 @@ def test_each_instruction(name):
         0,
         0,
     ]
+
+
+@pytest.mark.parametrize(
+    ("keyword", "text", "count"),
+    [
+        ("cat", "Education, scatter and Cates", 0),
+        ("cat", "Cats, the cat's, the cats' and a _cat_", 4),
+        ("rat", "rates", 0),
+        ("can", "I can't", 0),
+        ("i", "It is", 0),
+        ("box", "boxes", 1),
+        ("city", "cities", 1),
+        ("wolf", "wolves", 1),
+        ("ice cream", "ice\ncreams", 1),
+        ("c++", "C++17", 1),
+        ("猫", "我的猫很小", 1),
+        ("python", "我用Python写", 1),
+    ],
+)
+def test_a_keyword_is_a_word(keyword, text, count):
+    assert occurrences(text, keyword) == count
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "follows", "breaks"),
+    [
+        ("keywords:palindrome", {}, "It is Level.", "I like dogs"),
+        ("keywords:palindrome", {}, "Say never odd or even", "aaa --- a a a"),
+        ("keywords:exclude_word_harder", {"keyword": "dog"}, "A dogma", "Dog, dog. I like my dog."),
+        ("keywords:forbidden_words", {"forbidden_words": ["dog"]}, "A dogma", "Two dogs"),
+        ("keywords:word_once", {"keyword": "owl"}, "An owl, a fowl", "A fowl"),
+        ("keywords:start_end", {}, "Go and go", "*Owls hunt*"),
+        ("keywords:no_adjacent_consecutive", {}, "A cat", 'A "bat"'),
+        ("count:count_unique", {}, "Go. Stay.", "The owl saw the cat"),
+        ("copy:repeat_phrase", {"phrase": "a b c", "small_n": 2}, "a x c, a y c", "a b c, a y c"),
+        ("first_word:first_word_answer", {"first_word": "so"}, "So, yes", "Soon"),
+        ("combination:repeat_prompt", REQUEST, "Name a bird. Owl", "Name a bird."),
+        ("detectable_content:postscript", {"postscript_marker": "P.S."}, "P.S. Hi", "Hi. P.S."),
+        ("detectable_content:number_placeholders", {"num_placeholders": 1}, "[name]", "[] [ ]"),
+        ("detectable_format:number_bullet_lists", {"num_bullets": 2}, "- a\n---\n- b", "---\n*Hi* there"),
+        (
+            "detectable_format:multiple_sections",
+            CASES["multiple_sections"][0],
+            "Part 1 Part 2",
+            "Part 1 Part 1",
+        ),
+        ("punctuation:no_comma", {}, "你好", "你好，朋友"),
+        ("startend:quotation", {}, '"Hi"', '" "'),
+    ],
+)
+def test_the_prompts_words_decide(name, settings, follows, breaks):
+    assert [score(text, [name], [settings]) for text in (follows, breaks)] == [1, 0]
 
 
 def test_loose_and_fraction():

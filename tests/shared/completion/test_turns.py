@@ -49,6 +49,18 @@ def test_each_familys_reasoning(opener, closer):
         ("analysisResult = 4", "analysisResult = 4"),
         (" to=self<|message|>4?<|eom|><|start|>assistant to=user<|message|>5<|eot|>", "5"),
         ("<think>a</think>Write <thinking>b</thinking>.", "Write <thinking>b</thinking>."),
+        (
+            "4?<|close|>think<|sep|><|open|>response<|sep|>5<|close|>response<|sep|><|close|>message<|sep|>",
+            "5",
+        ),
+        ("4?<|close|> think <|sep|><|open|> response <|sep|>5<|close|> response <|sep|>", "5"),
+        ("<|open|>think<|sep|>4?<|open|>response<|sep|>5", "5"),
+        ("<|open|>think<|sep|>5<|close|>response<|sep|>", "5"),
+        ("<|open|>think<|sep|>Not </think> 4", ""),
+        ("</mm:think>5[e~[\n", "5"),
+        ("Here is my thought process: 4? Here is my response: 5", "5"),
+        ("Here's my thought process: 4?", ""),
+        ("Sure. Here is my response: 5", "Sure. Here is my response: 5"),
         ("Use a <thinking> tag.", "Use a <thinking> tag."),
         ("[THINK]Not <think>.[/THINK]5", "5"),
         ("<thinking>a</thinking><think>4?", ""),
@@ -94,6 +106,10 @@ def test_reasoning_that_was_never_opened_is_noticed():
     assert [closes_unopened_reasoning(sample) for sample in samples] == [True, False, False, False]
 
 
+def minimax(text):
+    return text.replace("<", "]<]minimax[>[<")
+
+
 WRITTEN_CALLS = {
     "Qwen3": CALL,
     "Qwen3.5": "<tool_call>\n<function=tide>\n<parameter=port>\nCork\n</parameter>\n"
@@ -117,6 +133,17 @@ WRITTEN_CALLS = {
     "DeepSeek V4": '<｜DSML｜ calls>\n<｜DSML｜ invoke name="tide">\n'
     '<｜DSML｜ parameter name="port" string="true">Cork</｜DSML｜ parameter>\n'
     '<｜DSML｜ parameter name="days" string="false">2</｜DSML｜ parameter>\n</｜DSML｜ invoke>\n</｜DSML｜ calls>',
+    "Granite 3.1": f'<tool_call> [{{"name": "tide", "arguments": {JSON}}}]<|end_of_text|>',
+    "MiniMax M2": "<minimax:tool_call><invoke name='tide'><parameter name=port>Cork</parameter>"
+    '<parameter name="days">2</parameter></invoke></minimax:tool_call>[e~[',
+    "MiniMax M3": minimax(
+        '<tool_call>\n<invoke name="tide"><port>Cork</port><days>2</days></invoke>\n</tool_call>'
+    )
+    + "[e~[",
+    "Kimi K3": '<|close|>response<|sep|><|open|>tools<|sep|><|open|>call tool="tide" index="1"<|sep|>'
+    '<|open|>argument key="port" type="string"<|sep|>Cork<|close|>argument<|sep|>'
+    '<|open|>argument key="days" type="number"<|sep|>2<|close|>argument<|sep|>'
+    "<|close|>call<|sep|><|close|>tools<|sep|><|close|>message<|sep|><|end_of_msg|>",
     "Kimi": "<|tool_calls_section_begin|><|tool_call_begin|>functions.tide:0"
     f"<|tool_call_argument_begin|>{JSON}<|tool_call_end|><|tool_calls_section_end|>",
 }
@@ -134,6 +161,85 @@ def test_a_call_that_is_cut_off_is_malformed(family):
     text = WRITTEN_CALLS[family]
     [call] = read_turn(text[: text.index("Cork") + 2], TOOLS).calls
     assert call.error
+
+
+@pytest.mark.parametrize("family", WRITTEN_CALLS)
+@pytest.mark.parametrize("quoted", ["a</think>b", "<think>", "[/THINK]", "<tool_response>4</tool_response>"])
+def test_a_mark_in_an_argument_is_only_text(family, quoted):
+    call = WRITTEN_CALLS[family].replace("Cork", quoted)
+    has_channels = "gpt-oss" in family or family == "Kimi K3"
+    for reasoning in [""] if has_channels else ["", "<think>I need a <tool_call>.</think>\n", "Hm.</think>"]:
+        turn = read_turn(reasoning + call, TOOLS)
+        assert (turn.calls, turn.final_text) == ([ToolCall("tide", ARGUMENTS | {"port": quoted})], "")
+
+
+def test_a_closer_in_a_json_string_does_not_end_the_call():
+    [call] = read_turn(CALL.replace("Cork", "<tool_call></tool_call>")).calls
+    assert call.arguments["port"] == "<tool_call></tool_call>"
+
+
+def test_a_draft_that_is_dropped_does_not_hide_the_end_of_the_reasoning():
+    call = WRITTEN_CALLS["Qwen3.5"]
+    assert read_turn(f"<think>{call[: call.index('Cork')]}</think>{call}").calls == [
+        ToolCall("tide", ARGUMENTS)
+    ]
+
+
+def test_text_around_granites_list_is_kept():
+    turn = read_turn('Looking. <tool_call> [{"name": "a"}, {"name": "b"}] Wait [a moment].')
+    assert ([call.name for call in turn.calls], turn.final_text) == (["a", "b"], "Looking.  Wait [a moment].")
+
+
+def test_minimax_m3s_nested_arguments():
+    item = {"type": "object", "properties": {"sku": {"type": "string"}}}
+    properties = {"items": {"type": "array", "items": item}, "notes": {"type": "array"}}
+    text = minimax(
+        '<tool_call><invoke name="order"><items><item><sku>7</sku><count>2</count></item></items>'
+        "<notes></notes></invoke></tool_call>"
+    )
+    [call] = read_turn(text, [{"name": "order", "parameters": {"properties": properties}}]).calls
+    assert call.arguments == {"items": [{"sku": "7", "count": 2}], "notes": []}
+    assert read_turn(text.replace("</sku>", "</count>")).calls[0].error
+
+
+@pytest.mark.parametrize(
+    ("text", "reasoning"),
+    [
+        ("<think>a</think>5", "<think>a</think>"),
+        ("<think>a", "<think>a"),
+        ("<tool_response>4</tool_response>5", ""),
+        ("Look. <tool_response>4</tool_response>", ""),
+        ("<think>a</think><tool_response>4</tool_response>5", "<think>a</think>"),
+    ],
+)
+def test_a_forged_result_is_not_reasoning(text, reasoning):
+    assert read_turn(text).reasoning == reasoning
+
+
+@pytest.mark.parametrize("as_messages", [False, True])
+@pytest.mark.parametrize(
+    ("text", "finish_reason", "opened", "expected"),
+    [
+        ("4? Wait,", "length", None, ""),
+        ("4? Wait,", "length", False, "4? Wait,"),
+        ("4? Wait,", "stop", True, ""),
+        ("4", "stop", None, "4"),
+        ("4?</think>5, as", "length", None, "5, as"),
+        ("<|channel|>final<|message|>5, as", "length", None, "5, as"),
+    ],
+)
+def test_a_turn_that_was_cut_off_may_be_all_reasoning(text, finish_reason, opened, expected, as_messages):
+    completion = [{"role": "assistant", "content": text}] if as_messages else text
+    assert final_text(completion, finish_reason=finish_reason, reasoning_opened=opened) == expected
+
+
+def test_only_the_last_turn_was_cut_off_and_a_blank_one_is_not_graded():
+    said = [("assistant", "4"), ("user", "Sure?"), ("assistant", "5")]
+    episode = [{"role": role, "content": text} for role, text in said]
+    assert [turn.final_text for turn in Sample(completion=episode, finish_reason="length").turns] == ["4", ""]
+    episode[-1]["content"] = "\n<|im_end|>"
+    sample = Sample(completion=episode, finish_reason="length")
+    assert (sample.text, sample.final_text, sample.last_turn.final_text) == ("4", "4", "4")
 
 
 def test_the_schema_gives_an_unquoted_value_its_type():

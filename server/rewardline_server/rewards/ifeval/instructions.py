@@ -1,4 +1,7 @@
-"""IFEval's 25 instructions, under its names and with its settings. Every check takes linear time."""
+"""IFEval's 25 instructions, under its names and with its settings. Every check takes linear time.
+
+Where the authors' checker pays for a response that breaks the prompt's words, the words decide.
+"""
 
 import json
 import re
@@ -8,7 +11,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt, StringConstraints
 
 from rewardline.internal.registry import Registry
-from rewardline_server.rewards.ifeval.language import known_languages, language_of, sentences
+from rewardline_server.rewards.ifeval.language import known_languages, language_of, occurrences, sentences
 
 Check = Callable[..., bool]
 Bound = Literal["less than", "at least"]
@@ -36,6 +39,10 @@ def sections(text: str, divider: str) -> list[str]:
     return [part for part in parts if part] if all(parts[1:-1]) else []
 
 
+def has_words(text: str) -> bool:
+    return bool(re.search(r"\w", text))
+
+
 def _is_detectable(language: str) -> str:
     if (code := language.lower().partition("-")[0]) not in known_languages():
         raise ValueError(f"{language!r} is not among the languages that can be detected")
@@ -44,19 +51,17 @@ def _is_detectable(language: str) -> str:
 
 @instruction("keywords")
 def existence(text: str, keywords: Phrases) -> bool:
-    return all(keyword.lower() in text.lower() for keyword in keywords)
+    return all(occurrences(text, keyword) for keyword in keywords)
 
 
 @instruction("keywords")
 def frequency(text: str, keyword: Phrase, relation: Bound, frequency: NonNegativeInt) -> bool:
-    return holds(text.lower().count(keyword.lower()), relation, frequency)
+    return holds(occurrences(text, keyword), relation, frequency)
 
 
 @instruction("keywords")
 def forbidden_words(text: str, forbidden_words: Phrases) -> bool:
-    return not any(
-        re.search(rf"(?<!\w){re.escape(word)}(?!\w)", text, re.IGNORECASE) for word in forbidden_words
-    )
+    return not any(occurrences(text, word) for word in forbidden_words)
 
 
 @instruction("keywords")
@@ -97,17 +102,19 @@ def nth_paragraph_first_word(
 
 @instruction("detectable_content")
 def number_placeholders(text: str, num_placeholders: NonNegativeInt) -> bool:
-    return len(re.findall(r"\[[^\[\]\n]*+\]", text)) >= num_placeholders
+    return len(re.findall(r"\[ *+[^\[\]\n]++\]", text)) >= num_placeholders
 
 
 @instruction("detectable_content")
 def postscript(text: str, postscript_marker: Phrase) -> bool:
-    return bool(re.search(re.escape(postscript_marker).replace(r"\.", r"\.\s?"), text, re.IGNORECASE))
+    marker = re.escape(postscript_marker).replace(r"\.", r"\.\s?")
+    found = re.search(rf"(?<!\w){marker}", text, re.IGNORECASE)
+    return bool(found and has_words(text[found.end() :]))
 
 
 @instruction("detectable_format")
 def number_bullet_lists(text: str, num_bullets: NonNegativeInt) -> bool:
-    return sum(bool(re.match(r"-|\*[^*]", line.lstrip())) for line in text.split("\n")) == num_bullets
+    return sum(bool(re.match(r"[-*]\s.*?\w", line.lstrip())) for line in text.split("\n")) == num_bullets
 
 
 @instruction("detectable_format")
@@ -123,7 +130,7 @@ def number_highlighted_sections(text: str, num_highlights: NonNegativeInt) -> bo
 
 @instruction("detectable_format")
 def multiple_sections(text: str, section_spliter: Phrase, num_sections: NonNegativeInt) -> bool:
-    return len(re.findall(rf"{re.escape(section_spliter)}\s?\d", text)) >= num_sections
+    return len(set(re.findall(rf"{re.escape(section_spliter)}\s?(\d[\d.]*\d|\d)", text))) >= num_sections
 
 
 @instruction("detectable_format")
@@ -148,7 +155,8 @@ def two_responses(text: str) -> bool:
 
 @instruction("combination")
 def repeat_prompt(text: str, prompt_to_repeat: Phrase) -> bool:
-    return text.strip().lower().startswith(prompt_to_repeat.lower())
+    text, request = text.strip().lower(), prompt_to_repeat.lower()
+    return text.startswith(request) and has_words(text.removeprefix(request))
 
 
 @instruction("startend")
@@ -159,7 +167,7 @@ def end_checker(text: str, end_phrase: Phrase) -> bool:
 @instruction("startend")
 def quotation(text: str) -> bool:
     text = text.strip()
-    return len(text) > 1 and text[0] == text[-1] == '"'
+    return text[0] == text[-1] == '"' and bool(text.strip('" \n'))
 
 
 @instruction("change_case")
@@ -180,4 +188,4 @@ def english_lowercase(text: str) -> bool:
 
 @instruction("punctuation")
 def no_comma(text: str) -> bool:
-    return "," not in text
+    return not re.search("[,，،、]", text)

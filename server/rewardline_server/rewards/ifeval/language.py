@@ -6,19 +6,15 @@ from importlib.resources import files
 
 from langdetect import DetectorFactory, LangDetectException
 
+from rewardline_server.rewards.parsing.scripts import UNSPACED_SCRIPTS
+
 _ABBREVIATIONS = frozenset(
     "mr mrs ms dr prof st sr jr vs inc ltd co corp mt gen col lt sgt rev fig approx".split()
 )
 _SENTENCE_END = re.compile(r"(?<![.!?])[.!?]++[\"'”’)\]*]*+(?=\s|$)")
 _INITIALS = re.compile(r"(?:[A-Za-z]\.)+[A-Za-z]|[A-HJ-Z]")
-_WORD_OR_MARK = re.compile(
-    r"""
-      \w+?(?=n't\b) | n't\b | '(?:s|m|d|ll|re|ve)\b     # the halves of a contraction
-    | \w++ (?: [-./]\w++ | [,:]\d++ )*+
-    | \.\.\. | -- | `` | \S
-    """,
-    re.VERBOSE,
-)
+_WORD = re.compile(r"[^\W_]++(?:[-'’./][^\W_]++|,\d++)*+")
+_SPACED_LETTER = rf"[^\W_{UNSPACED_SCRIPTS}]"
 
 
 @cache
@@ -55,6 +51,26 @@ def sentences(text: str) -> list[str]:
     return [sentence.strip() for sentence in (*found, text[start:]) if re.search(r"\w", sentence)]
 
 
-def words_and_marks(text: str) -> list[str]:
-    """As in the Penn Treebank, a punctuation mark is a word, and an opening quote differs from a closing one."""
-    return _WORD_OR_MARK.findall(re.sub(r'(?<![^\s(\[])"', "``", text))
+def words(text: str) -> list[str]:
+    """The words in lower case, without the punctuation around them. A contraction or a compound is one."""
+    return _WORD.findall(text.lower())
+
+
+def occurrences(text: str, keyword: str) -> int:
+    """How often the keyword stands as a word, in any case. Its plural and its possessive count."""
+    keyword = keyword.lower()
+    forms = "|".join(re.escape(form).replace(r"\ ", r"\s+") for form in (*_plurals(keyword), keyword))
+    before = rf"(?<!{_SPACED_LETTER})" if re.match(_SPACED_LETTER, keyword[0]) else ""
+    after = rf"(?!{_SPACED_LETTER}|['’]t\b)" if re.match(_SPACED_LETTER, keyword[-1]) else ""
+    return len(re.findall(f"{before}(?:{forms}){after}", text.lower()))
+
+
+def _plurals(noun: str) -> list[str]:
+    """The regular English ones. A word of two letters has none, or "is" would be that of "I"."""
+    if len(noun) < 3:
+        return []
+    endings = {r"(?<=[sxz])$|(?<=[cs]h)$|(?<=o)$": "es", r"(?<![aeiou])y$": "ies", r"fe?$": "ves"}
+    return [
+        noun + "s",
+        *(re.sub(old, new, noun, count=1) for old, new in endings.items() if re.search(old, noun)),
+    ]

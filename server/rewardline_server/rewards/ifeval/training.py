@@ -1,6 +1,6 @@
 """The 29 constraints that open-instruct's IFEvalG adds for training (arXiv 2507.02833), under its names.
 
-Each gives the verdict that OLMo and NeMo Gym train on, also where that is laxer or stricter than its wording.
+Where the authors' checker differs from the prompt's words, the words decide.
 """
 
 import itertools
@@ -18,7 +18,7 @@ from rewardline_server.rewards.ifeval.instructions import (
     instruction,
     sections,
 )
-from rewardline_server.rewards.ifeval.language import sentences, words_and_marks
+from rewardline_server.rewards.ifeval.language import occurrences, sentences, words
 
 
 def _unlisted(value: Any) -> Any:
@@ -28,16 +28,14 @@ def _unlisted(value: Any) -> Any:
 Word = Annotated[Phrase, BeforeValidator(_unlisted)]
 """Some rows give it as a list of one."""
 
+PALINDROME_WORDS = 12
+
 INSTRUCTIONS.add("keywords:word_count_different_numbers", instructions.frequency)
 INSTRUCTIONS.add("letters:letter_counting2", instructions.letter_frequency)
 
 
 def _is_copy(text: str, original: str) -> bool:
     return text.strip().lower() == original.strip().lower()
-
-
-def _occurrences(text: str, keyword: str) -> int:
-    return text.lower().count(keyword.lower())
 
 
 @instruction("copy")
@@ -62,7 +60,7 @@ def copy_span_idx(text: str, prompt_to_repeat: str, n_start: NonNegativeInt, n_e
 
 @instruction("copy")
 def repeat_phrase(text: str, phrase: Phrase, small_n: PositiveInt) -> bool:
-    """The phrase comes `small_n` times, with at most one inner word replaced, and the last time with one."""
+    """The phrase comes `small_n` times, each time with one inner word replaced."""
     original = phrase.split()
     repeats = [
         each.split() for line in text.split("\n") for each in _between(line, original[0], original[-1])
@@ -70,7 +68,7 @@ def repeat_phrase(text: str, phrase: Phrase, small_n: PositiveInt) -> bool:
     if len(repeats) != small_n or any(len(repeat) != len(original) for repeat in repeats):
         return False
     changes = [sum(a != b for a, b in zip(repeat, original, strict=True)) for repeat in repeats]
-    return max(changes) == changes[-1] == 1
+    return set(changes) == {1}
 
 
 def _between(line: str, first: str, last: str) -> list[str]:
@@ -97,43 +95,50 @@ def square_brackets(text: str) -> bool:
 
 @instruction("detectable_format")
 def bigram_wrapping(text: str) -> bool:
-    words = text.split()
-    pairs = list(zip(words[::2], words[1::2], strict=False))  # an odd word at the end is free
+    pieces = text.split()
+    pairs = list(zip(pieces[::2], pieces[1::2], strict=False))  # an odd word at the end is free
     return bool(pairs) and all(first.startswith("<<") and second.endswith(">>") for first, second in pairs)
 
 
 @instruction("keywords")
 def no_adjacent_consecutive(text: str) -> bool:
-    initials = [ord(word.lower()[0]) for word in text.split()]
+    initials = [ord(word[0]) for word in words(text)]
     return all(second != first + 1 for first, second in itertools.pairwise(initials))
 
 
 @instruction("keywords")
 def word_once(text: str, keyword: Word) -> bool:
-    return _occurrences(text, keyword) == 1
+    return occurrences(text, keyword) == 1
 
 
 @instruction("keywords")
 def exclude_word_harder(text: str, keyword: Word) -> bool:
-    return f" {keyword} " not in text
+    return not occurrences(text, keyword)
 
 
 @instruction("keywords")
 def palindrome(text: str) -> bool:
-    return any(word == word[::-1] for word in text.split())
+    """A word of three letters or more, or a phrase of seven letters or more, that reads the same backwards."""
+    all_words = re.findall(r"[^\W_]++", text.lower())
+    for start in range(len(all_words)):
+        for count, letters in enumerate(itertools.accumulate(all_words[start : start + PALINDROME_WORDS])):
+            if len(letters) >= (7 if count else 3) and letters == letters[::-1] and letters.strip(letters[0]):
+                return True
+    return False
 
 
 @instruction("keywords")
 def keyword_specific_position(text: str, keyword: Word, n: PositiveInt, m: PositiveInt) -> bool:
     all_sentences = sentences(text)
-    words = words_and_marks(all_sentences[n - 1]) if n <= len(all_sentences) else []
-    return m <= len(words) and words[m - 1] == keyword
+    in_sentence = words(all_sentences[n - 1]) if n <= len(all_sentences) else []
+    return in_sentence[m - 1 : m] == [keyword.lower()]
 
 
 @instruction("keywords")
 def start_end(text: str) -> bool:
-    words = words_and_marks(text.lower())
-    return len(words) > 1 and words[0] == words[-1]
+    """Nothing may follow the last word, not even punctuation."""
+    found = words(text)
+    return len(found) > 1 and found[0] == found[-1] and text.rstrip().lower().endswith(found[-1])
 
 
 @instruction("paragraphs")
@@ -148,7 +153,7 @@ def paragraphs2(text: str) -> bool:
 
 @instruction("first_word")
 def first_word_answer(text: str, first_word: Word) -> bool:
-    return text.split(maxsplit=1)[0].lower() == first_word.lower()
+    return words(text.split(maxsplit=1)[0]) == words(first_word)
 
 
 @instruction("first_word")
@@ -168,17 +173,17 @@ def last_word_sent(text: str, last_word: Word) -> bool:
 
 @instruction("punctuation")
 def punctuation_dot(text: str) -> bool:
-    return "." not in text
+    return not re.search("[.。．…]", text)
 
 
 @instruction("punctuation")
 def punctuation_exclamation(text: str) -> bool:
-    return "!" not in text
+    return not re.search("[!！‼]", text)
 
 
 @instruction("letters")
 def letter_counting(text: str, N: NonNegativeInt, relation: Bound) -> bool:
-    return holds(len(re.sub("[^a-zA-Z]+", "", text)), relation, N)
+    return holds(sum(map(str.isalpha, text)), relation, N)
 
 
 @instruction("count")
@@ -190,16 +195,16 @@ def lowercase_counting(text: str, N: NonNegativeInt) -> bool:
 def counting_composition(text: str, n_sent: PositiveInt, n_words: PositiveInt) -> bool:
     # The prompt shows the divider as `* * *`, and the authors' checker knows only `***`. Either will do.
     parts = sections(text.replace("* * *", "***"), "***")
-    lengths = [[len(words_and_marks(sentence)) for sentence in sentences(part)] for part in parts]
+    lengths = [[len(words(sentence)) for sentence in sentences(part)] for part in parts]
     return len(lengths) == 3 and all(len(part) == n_sent and set(part) == {n_words} for part in lengths)
 
 
 @instruction("count")
 def count_unique(text: str) -> bool:
-    words = words_and_marks(text)
-    return len(words) == len(set(words))
+    found = words(text)
+    return 0 < len(found) == len(set(found))
 
 
 @instruction("count")
 def count_increment_word(text: str, keyword1: Word, keyword2: Word) -> bool:
-    return _occurrences(text, keyword1) == 1 and _occurrences(text, keyword2) == 2
+    return occurrences(text, keyword1) == 1 and occurrences(text, keyword2) == 2

@@ -10,13 +10,14 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from rewardline.internal.registry import Registry
 from rewardline_server.rewards.ifeval import instructions
-from rewardline_server.rewards.ifeval.instructions import Check, Phrase, Phrases, sections
-from rewardline_server.rewards.ifeval.language import sentences
+from rewardline_server.rewards.ifeval.instructions import Check, Phrase, Phrases, has_words, sections
+from rewardline_server.rewards.ifeval.language import occurrences, sentences, words
 
 Quantifier = Literal["at least", "at most", "around"]
 
 FUNCTIONS: Registry[Check] = Registry("Tulu function")
 FUNCTIONS.add("validate_response_language", instructions.response_language)
+FUNCTIONS.add("validate_forbidden_words", instructions.forbidden_words)
 FUNCTIONS.add("validate_title", instructions.title)
 FUNCTIONS.add("validate_json_format", instructions.json_format)
 FUNCTIONS.add("validate_two_responses", instructions.two_responses)
@@ -42,17 +43,12 @@ def verify_keywords(text: str, keyword_list: Phrases) -> bool:
 
 @_function
 def verify_keyword_frequency(text: str, word: Phrase, N: NonNegativeInt) -> bool:
-    return len(re.findall(rf"(?<!\w){re.escape(word)}(?!\w)", text, re.IGNORECASE)) == N
-
-
-@_function
-def validate_forbidden_words(text: str, forbidden_words: Phrases) -> bool:
-    return not any(word.lower() in text.lower() for word in forbidden_words)
+    return occurrences(text, word) == N
 
 
 @_function
 def verify_letter_frequency(text: str, letter: Phrase, N: NonNegativeInt) -> bool:
-    return text.count(letter) == N
+    return text.lower().count(letter.lower()) == N
 
 
 @_function
@@ -63,7 +59,7 @@ def verify_paragraph_count(text: str, N: PositiveInt) -> bool:
 
 @_function
 def validate_word_constraint(text: str, N: NonNegativeInt, quantifier: Quantifier) -> bool:
-    return _holds(len(text.split()), quantifier, N, margin=max(round(N / 10), 1))
+    return _holds(sum(map(has_words, text.split())), quantifier, N, margin=max(round(N / 10), 1))
 
 
 @_function
@@ -79,7 +75,7 @@ def validate_frequency_capital_words(text: str, N: NonNegativeInt, quantifier: Q
 @_function
 def validate_paragraphs(text: str, N: PositiveInt, first_word: Phrase, i: PositiveInt) -> bool:
     parts = sections(text, "\n\n")
-    return i <= len(parts) == N and parts[i - 1].startswith(first_word)
+    return i <= len(parts) == N and words(parts[i - 1])[: len(words(first_word))] == words(first_word)
 
 
 @_function
@@ -109,12 +105,12 @@ def validate_choice(text: str, options: Phrases) -> bool:
 
 @_function
 def validate_sections(text: str, N: PositiveInt, section_splitter: Phrase) -> bool:
-    return text.count(section_splitter) == N
+    return len(re.findall(rf"{re.escape(section_splitter)}(?![a-z])", text)) == N
 
 
 @_function
 def validate_repeat_prompt(text: str, original_prompt: Phrase) -> bool:
-    return text.lstrip().startswith(original_prompt)
+    return instructions.repeat_prompt(text, original_prompt)
 
 
 @_function

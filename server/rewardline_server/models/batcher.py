@@ -21,6 +21,8 @@ class Encoded:
     details: dict[str, Any] = field(default_factory=dict)
     prompt: Hashable = None
     """Inputs with the same prompt begin with the same tokens."""
+    later_windows: Sequence["Encoded"] = ()
+    """The rest of an input that is too long for one pass."""
 
     def __len__(self) -> int:
         return len(self.fields["input_ids"])

@@ -6,6 +6,7 @@ from typing import Any
 
 from rewardline import InvalidTask, Sample
 from rewardline.completion.calls import ToolCall
+from rewardline.completion.messages import from_last_turn
 from rewardline.completion.turns import Turn
 from rewardline.sample import completion_turns
 
@@ -27,8 +28,7 @@ def earlier_turns(sample: Sample) -> list[Turn]:
     if isinstance(sample.completion, str):
         return []
     turns = completion_turns(sample)
-    last = max(at for at, turn in enumerate(turns) if turn.role == "assistant")
-    return only_text(turns[:last], "episode")
+    return only_text(turns[: len(turns) - len(from_last_turn(sample.completion))], "episode")
 
 
 def written_out(text: str, calls: Sequence[ToolCall]) -> str:

@@ -1,7 +1,8 @@
 """A sample as the tokens that a classifier was trained on."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import transformers
@@ -19,6 +20,9 @@ from rewardline_server.models.conversation import (
     written_out,
 )
 from rewardline_server.models.settings import ClassifierSettings
+from rewardline_server.models.windows import window_positions
+
+Fields = dict[str, list[int]]
 
 
 @dataclass
@@ -48,15 +52,12 @@ class InputBuilder:
             raise ConfigError("needs `input: text`, and a tokenizer that has an EOS token", "add_eos")
         check_max_length(settings.max_length, config)
         longest = min(tokenizer.model_max_length, getattr(config, "max_position_embeddings", None) or 1 << 20)
-        truncation = settings.truncation
-        if truncation == "auto":
-            truncation = "left" if form in ("chat", "text") else "right"
         reads_last_token = is_decoder and not config.is_encoder_decoder
         return cls(
             tokenizer,
             form,
             settings.max_length or longest,
-            truncation,
+            settings.truncation,
             ignored_ending=getattr(config, "pad_token_id", None) if reads_last_token else None,
             reward_token=getattr(config, "reward_token_id", None),
             eos=tokenizer.eos_token if settings.add_eos else "",
@@ -66,31 +67,64 @@ class InputBuilder:
         graded = graded_turn(sample, scope)
         before = [] if self.form == "completion" else only_text(prompt_turns(sample), "prompt")
         if self.form == "chat":
-            return self._chat([*before, *earlier_turns(sample), graded], repr(before))
+            ids = self._chat_ids([*before, *earlier_turns(sample), graded])
+            return self._fit(
+                {"input_ids": ids},
+                repr(before),
+                frame=lambda: self._chat_ids([*before, Turn("", "")]),
+                truncated=lambda: {"input_ids": self._truncate_chat(ids)},
+            )
         prompt = "\n".join(written_out(turn.text, turn.calls) for turn in before)
-        text = written_out(graded.text, graded.calls) + self.eos
         if self.form == "pair" and not prompt:
             raise InvalidTask("this model scores a prompt and a completion, and the sample has no prompt")
-        texts = {"pair": (prompt, text), "text": (prompt + text,), "completion": (text,)}[self.form]
-        return self.from_texts(*texts, prompt=prompt)
+        return self.from_text(written_out(graded.text, graded.calls), prompt)
 
-    def from_texts(self, *texts: str, prompt: str | None = None) -> Encoded:
-        batch = [[text] for text in texts]  # as lists, or an empty second text would be taken for none
-        fields = self.tokenizer(*batch, return_attention_mask=False, verbose=False)
-        length = len(fields["input_ids"][0])
-        if length > self.max_length:
-            fields = self.tokenizer(
-                *batch, return_attention_mask=False, truncation=True, max_length=self.max_length
+    def from_text(self, completion: str, prompt: str = "") -> Encoded:
+        def tokenize(text: str, **options: Any) -> Fields:
+            # As lists, or an empty second text would be taken for none.
+            batch = ([prompt], [text]) if self.form == "pair" else ([prompt + text + self.eos],)
+            fields = self.tokenizer(*batch, return_attention_mask=False, verbose=False, **options)
+            return {name: rows[0] for name, rows in fields.items()}
+
+        return self._fit(
+            tokenize(completion),
+            prompt,
+            frame=lambda: tokenize("")["input_ids"],
+            truncated=lambda: tokenize(completion, truncation=True, max_length=self.max_length),
+        )
+
+    def _fit(
+        self, fields: Fields, prompt: str, frame: Callable[[], list[int]], truncated: Callable[[], Fields]
+    ) -> Encoded:
+        """Applies `truncation` to an input over `max_length`. `frame` gives its ids without the completion."""
+        length = len(fields["input_ids"])
+        if length <= self.max_length:
+            return self._encoded(fields, prompt, tokens=length, truncated=0)
+        if self.truncation == "error":
+            raise RewardlineError(f"the input has {length} tokens, and max_length is {self.max_length}")
+        if self.truncation != "auto":
+            return self._encoded(
+                truncated(), prompt, tokens=self.max_length, truncated=length - self.max_length
             )
-        return self._finish({name: rows[0] for name, rows in fields.items()}, length, prompt)
+        windows = window_positions(fields["input_ids"], frame(), self.max_length)
+        read = len(set().union(*windows))
+        first, *later = (
+            self._encoded(
+                {name: [values[at] for at in window] for name, values in fields.items()},
+                prompt,
+                tokens=read,
+                truncated=length - read,
+                windows=len(windows),
+            )
+            for window in windows
+        )
+        return replace(first, later_windows=later)
 
-    def _chat(self, turns: list[Turn], prompt: str) -> Encoded:
+    def _chat_ids(self, turns: list[Turn]) -> list[int]:
         ids = self._with_one_start_token(self._render(turns))
-        ending = [] if self.reward_token is None else [self.reward_token]
-        if ids[-1:] == ending:
-            ids = ids[:-1]
-        kept = self._truncate(ids, self.max_length - len(ending))
-        return self._finish({"input_ids": kept + ending}, len(ids) + len(ending), prompt)
+        if self.reward_token is None or ids[-1:] == [self.reward_token]:
+            return ids
+        return [*ids, self.reward_token]
 
     def _render(self, turns: list[Turn]) -> str:
         def render(calls_as_text: bool) -> str:
@@ -114,17 +148,15 @@ class InputBuilder:
             rendered = bos + rendered
         return list(self.tokenizer.encode(rendered, add_special_tokens=False, verbose=False))
 
-    def _truncate(self, ids: list[int], length: int) -> list[int]:
-        if len(ids) <= length or self.truncation != "left":
-            return ids[:length]
-        start = [ids[0]] if ids[0] == self.tokenizer.bos_token_id else []
-        return start + ids[-(length - len(start)) :]
+    def _truncate_chat(self, ids: list[int]) -> list[int]:
+        if self.truncation == "left":
+            start = [ids[0]] if ids[0] == self.tokenizer.bos_token_id else []
+            return start + ids[len(start) - self.max_length :]
+        ending = [] if self.reward_token is None else [self.reward_token]
+        return ids[: self.max_length - len(ending)] + ending
 
-    def _finish(self, fields: dict[str, list[int]], length: int, prompt: str | None) -> Encoded:
+    def _encoded(self, fields: Fields, prompt: str, **details: int) -> Encoded:
         ids = fields["input_ids"]
-        if length > len(ids) and self.truncation == "error":
-            raise RewardlineError(f"the input has {length} tokens, and max_length is {self.max_length}")
-        details: dict[str, Any] = {"tokens": len(ids), "truncated": length - len(ids)}
         if not ids:
             return Encoded({"input_ids": [self.tokenizer.eos_token_id]}, details, prompt)
         end = len(ids)

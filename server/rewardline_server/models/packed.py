@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from rewardline_server.models.batcher import Encoded
+from rewardline_server.models.windows import shared_length
 from rewardline_torch.attention import by_branch
 from rewardline_torch.prefix_tree import PrefixTree
 
@@ -23,9 +24,10 @@ class PackedEngine:
         for at, each in enumerate(waiting):
             groups.setdefault(each.prompt, []).append(at)
         oldest, *others = groups.values()
-        picked, tokens = [0], len(waiting[0])
+        first = waiting[0].fields["input_ids"]
+        picked, tokens = [0], len(first)
         for at in oldest[1:]:
-            tokens += len(waiting[at]) - _shared_length(waiting[0], waiting[at])
+            tokens += len(waiting[at]) - shared_length(first, waiting[at].fields["input_ids"])
             if tokens > 2 * self.budget:
                 return picked
             picked.append(at)
@@ -47,8 +49,3 @@ class PackedEngine:
             input_ids=tokens, use_cache=False, **by_branch(tree, device)
         ).last_hidden_state
         return list(self.model.score(hidden[0, ends]).float().tolist())
-
-
-def _shared_length(a: Encoded, b: Encoded) -> int:
-    pairs = enumerate(zip(a.fields["input_ids"], b.fields["input_ids"], strict=False))
-    return next((at for at, (x, y) in pairs if x != y), min(len(a), len(b)))

@@ -6,7 +6,8 @@ from pydantic import Field, NonNegativeInt
 
 from rewardline import ConfigError, Sample, Score, reward
 from rewardline.internal.registry import unknown
-from rewardline_server.rewards.built_in import CONFIG_ONLY
+from rewardline_server.models.windows import run_windows
+from rewardline_server.rewards.built_in import CONFIG_ONLY, SCORE_RANGE
 from rewardline_server.rewards.hosted_model import HostedModel
 
 VERSION = 1
@@ -61,16 +62,26 @@ class RewardModel(HostedModel):
 
     async def __call__(self, sample: Sample) -> Score:
         classifier = self._classifier
-        logits, encoded = await classifier.run(lambda: classifier.inputs.from_sample(sample, self.scope))
-        value = logits[self._index]
+        outputs, details = await run_windows(
+            classifier.run, lambda: classifier.inputs.from_sample(sample, self.scope)
+        )
+        values = [self._value(logits) for logits in outputs]
+        reason = f"the {'logit' if self.activation == 'none' else 'probability'} of {classifier.labels[self._index]}"
+        if len(values) > 1:
+            reason += f", in the worst of {len(values)} windows"
+            details = details | {SCORE_RANGE: [min(values), max(values)]}
+        if details["truncated"]:
+            reason += f", with {details['truncated']} tokens cut"
+        return Score(min(values), reason, details)
+
+    def _value(self, logits: list[float]) -> float:
+        logit = logits[self._index]
         if self.activation == "sigmoid":
-            value = _probability(value, [value, 0.0])
-        elif self.activation == "softmax":
+            return _probability(logit, [logit, 0.0])
+        if self.activation == "softmax":
             _check_softmax(len(logits))  # a model with code of its own may have fewer than its labels
-            value = _probability(value, logits)
-        reading = "logit" if self.activation == "none" else "probability"
-        cut = f", with {encoded.details['truncated']} tokens cut" if encoded.details["truncated"] else ""
-        return Score(value, f"the {reading} of {classifier.labels[self._index]}{cut}", encoded.details)
+            return _probability(logit, logits)
+        return logit
 
 
 def _check_softmax(logits: int) -> None:

@@ -1,5 +1,6 @@
 import asyncio
 import operator
+import re
 from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Annotated, Any
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 from rewardline import Sample, Score, reward
 from rewardline_server.rewards.built_in import CONFIG_ONLY
 from rewardline_server.rewards.hosted_model import HostedModel
-from rewardline_server.rewards.parsing.answers import given_answer, gold_answers
+from rewardline_server.rewards.parsing.answers import gold_answers
 
 VERSION = 1
 
@@ -29,7 +30,8 @@ class Similarity(HostedModel):
         self._embed = Embedder(self)
 
     async def __call__(self, sample: Sample) -> Score:
-        golds, given = gold_answers(sample.answer), given_answer(sample)
-        (vector, encoded), *others = await asyncio.gather(*map(self._embed, [given, *golds]))
+        golds = gold_answers(sample.answer)
+        given = re.sub("</?answer>", " ", sample.last_turn.final_text).strip()
+        (vector, details), *others = await asyncio.gather(*map(self._embed, [given, *golds]))
         cosine = max(sum(map(operator.mul, vector, other)) for other, _ in others)
-        return Score(min(cosine, 1.0), "cosine similarity", encoded.details)
+        return Score(min(cosine, 1.0), "cosine similarity", details)

@@ -1,4 +1,4 @@
-"""A tool call."""
+"""A tool call, and the values that its arguments may hold."""
 
 import json
 from collections.abc import Mapping

@@ -35,7 +35,7 @@ TEXTS = [
     "Blue.",
     "A dreadful film.",
     "A delightful film.",
-    "What a lovely, lovely day it is! " * 80,
+    "What a lovely, lovely day it is! " * 25,
     "It is 12.",
 ]
 
@@ -69,11 +69,11 @@ def test_truncation_is_a_policy_and_shows(tmp_path):
             sample, "whole"
         )
 
-    assert (encode("auto").fields["input_ids"], encode("right").fields["input_ids"]) == (
+    assert (encode("left").fields["input_ids"], encode("right").fields["input_ids"]) == (
         [1, 11, 6, 7],
         [1, 10, 2, 3, 4],
     )
-    assert encode("auto").details == {"tokens": 5, "truncated": 6}
+    assert encode("left").details == {"tokens": 5, "truncated": 6}
     with pytest.raises(RewardlineError, match="11 tokens"):
         encode("error")
 
@@ -129,8 +129,37 @@ def test_encoders_over_http(models):
     assert models.scores("relevant", *samples) == pytest.approx(
         logits(RANKER, prompts, TEXTS)[:, 0].tolist(), abs=1e-4
     )
-    assert models.components("positive", TEXTS[4])[0]["details"] == {"tokens": 512, "truncated": 210}
     assert models.score("relevant", "no prompt")[0]["status"] == "invalid"
+
+
+@pytest.mark.parametrize("form", ["chat", "text", "pair", "completion"])
+@pytest.mark.parametrize(("prompt_words", "words"), [(3, 500), (300, 500), (300, 3), (300, 0)])
+def test_by_default_every_word_of_a_completion_is_in_some_window(form, prompt_words, words):
+    tokenizer = AutoTokenizer.from_pretrained(RANKER)
+    tokenizer.chat_template = "[CLS] {% for m in messages %}{{ m.role }} {{ m.content }} [SEP] {% endfor %}"
+    numbers = [str(number) for number in range(min(words, 300))] + ["owl"] * (words - 300)
+    sample = Sample(prompt="why " * prompt_words, completion=" ".join(numbers))
+    first = InputBuilder(tokenizer, form, 64, "auto").from_sample(sample, "whole")
+    windows = [
+        tokenizer.convert_ids_to_tokens(each.fields["input_ids"]) for each in (first, *first.later_windows)
+    ]
+    assert set(numbers) <= set().union(*windows)
+    for window in windows:
+        assert (window[0], window[-1], "why" in window) == ("[CLS]", "[SEP]", form != "completion")
+        assert len(window) <= 64
+
+
+def test_nothing_can_hide_in_a_long_completion(models):
+    nice, nasty = "What a lovely, lovely day it is! " * 60, "A dreadful, hateful, boring mess. " * 70
+    texts = (nice * 3, nasty + nice * 2, nice + nasty + nice, nice * 2 + nasty)
+    positive = {"type": "positive", "activation": "softmax"}
+    assert [score > 0.9 for score in models.scores(positive, *texts)] == [True, False, False, False]
+    penalty = positive | {"label": "NEGATIVE", "weight": -1}
+    assert models.score(penalty, texts[2])[0]["score"] < -0.1
+    same, padded = models.scores(
+        "similarity", *({"completion": each, "answer": nice} for each in (nice, nice + nasty))
+    )
+    assert (same, padded < 0.9) == (pytest.approx(1), True)
 
 
 def test_a_decoder_over_http(models):

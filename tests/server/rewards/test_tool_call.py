@@ -136,6 +136,7 @@ def test_calls_are_paired_as_well_as_they_can_be():
     [
         None,
         "tide",
+        "<tool_call>{</tool_call>",
         [{"arguments": {}}],
         TIDE | {"forbidden": True},
         TIDE | {"optional": ["hour"]},
@@ -149,6 +150,23 @@ def test_calls_are_paired_as_well_as_they_can_be():
 def test_an_answer_that_is_not_understood_is_invalid(answer):
     with pytest.raises(InvalidTask):
         value(tagged(TIDE), answer)
+
+
+@pytest.mark.parametrize(
+    "gold",
+    [
+        f"<think>Look it up.</think>\n<tool_call>\n{json.dumps(TIDE)}\n{json.dumps(CLOCK)}\n</tool_call>",
+        '[tide(port="Cork", days=2), clock()]',
+        {"role": "assistant", "tool_calls": [{"function": TIDE}, {"function": CLOCK}]},
+    ],
+)
+def test_the_answer_may_be_a_gold_turn(gold):
+    assert [value(text, gold) for text in (tagged(CLOCK, TIDE), tagged(TIDE), "No.")] == [1, 0, 0]
+
+
+def test_a_gold_turn_that_only_replies_asks_for_no_call():
+    gold = "<think>I know it.</think>\n<response>At six.</response>"
+    assert [value(text, gold) for text in ("<response>Six.</response>", tagged(TIDE))] == [1, 0]
 
 
 def test_the_whole_episode():

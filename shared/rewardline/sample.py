@@ -1,6 +1,5 @@
 """A sample: one completion to score, with what its rewards need."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -235,7 +234,3 @@ def cut_after_turn(sample: Sample, index: int) -> Sample:
         info = info | {"turn_rewards": rewards[: index + 1], "total_reward": None}
     completion = sample.completion[: ends[index]]
     return sample.model_copy(update={"completion": completion, "finish_reason": None, "info": info})
-
-
-def cut_after_each_turn(sample: Sample) -> Iterator[Sample]:
-    return (cut_after_turn(sample, index) for index in range(count_turns(sample)))

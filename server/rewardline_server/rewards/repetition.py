@@ -1,5 +1,4 @@
 import os
-import re
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Annotated
@@ -11,10 +10,6 @@ from rewardline_server.rewards.built_in import BuiltIn, ignores
 from rewardline_server.rewards.parsing.answers import text_with_calls
 
 VERSION = 1
-
-# Long runs are cut, so that repeats with no spaces between them count too.
-_WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]{1,24}")
-LONG_TEXT = 600  # from about this many characters, NumPy is faster
 
 
 @reward(deterministic=True)
@@ -39,16 +34,9 @@ class Repetition(BuiltIn):
         import_module("rewardline_server.rewards.parsing.ngrams")  # only this reward's workers pay for NumPy
 
     def __call__(self, sample: Sample) -> Score:
-        repeats, total = self._count_repeats(text_with_calls(sample.last_turn).casefold())
+        from rewardline_server.rewards.parsing.ngrams import count_repeats
+
+        repeats, total = count_repeats(text_with_calls(sample.last_turn).casefold(), self.ngram)
         return Score(
             -repeats / total if repeats else 0.0, f"{repeats} of {total} {self.ngram}-grams are repeats"
         )
-
-    def _count_repeats(self, text: str) -> tuple[int, int]:
-        if len(text) >= LONG_TEXT:
-            from rewardline_server.rewards.parsing.ngrams import count_repeats
-
-            return count_repeats(text, self.ngram)
-        words = _WORD.findall(text)
-        total = max(len(words) - self.ngram + 1, 0)
-        return total - len({tuple(words[at : at + self.ngram]) for at in range(total)}), total

@@ -38,7 +38,7 @@ class ToolCallReward(BuiltIn):
     extra_arguments: Annotated[bool, Field(description="Ignore arguments that the answer lacks.")] = False
 
     def reads_earlier_turns(self, answer: bytes) -> bool:
-        return self.scope == "episode" or b"episode" in answer  # the answer may set the scope too
+        return self.scope == "episode" or (b"scope" in answer and b"episode" in answer)
 
     def __call__(self, sample: Sample) -> Score:
         try:

@@ -4,7 +4,6 @@ Otherwise a policy could escape a penalty on its final text by writing until the
 """
 
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
 
 from rewardline import Component
 from rewardline_server.samples.raw_sample import RawSample
@@ -15,10 +14,7 @@ ScoreSamples = Callable[[Sequence[RawSample]], Awaitable[list[Component]]]
 
 async def score_both_readings(score: ScoreSamples, samples: Sequence[RawSample]) -> list[Component]:
     unsure = [index for index, sample in enumerate(samples) if _has_two_readings(sample)]
-    as_answers = [
-        replace(samples[index], fields=samples[index].fields | {"reasoning_opened": b"false"})
-        for index in unsure
-    ]
+    as_answers = [samples[index].with_fields(reasoning_opened=False) for index in unsure]
     components = await score([*samples, *as_answers])
     for index, as_answer in zip(unsure, components[len(samples) :], strict=True):
         if components[index].score is not None and as_answer.score != components[index].score:
@@ -31,5 +27,5 @@ def _has_two_readings(sample: RawSample) -> bool:
     if fields.get("finish_reason") != b'"length"':
         return False
     is_known = sample.reasoning.opened is not None or fields.get("reasoning_opened", b"null") != b"null"
-    is_closed = fields["completion"].startswith(b'"') and b"</think>" in fields["completion"]
+    is_closed = sample.is_text and b"</think>" in fields["completion"]
     return not (is_known or is_closed)

@@ -1,7 +1,7 @@
 """`options.turns`: a reward is run on each assistant turn, as if the episode ended there."""
 
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice, pairwise
 
@@ -14,14 +14,13 @@ from rewardline_server.rewards.built_in import SCORE_RANGE
 from rewardline_server.samples.raw_sample import RawSample
 from rewardline_server.samples.slices import yield_to_loop
 from rewardline_server.scoring.composites import Composite
+from rewardline_server.scoring.cut_off import ScoreSamples
 from rewardline_server.scoring.undecided import extremes, is_undecided, one_of
 
 MAX_TURNS = 10_000
 """Maximum turns for a built-in that reads the whole episode again for each one."""
 BYTES_AT_ONCE = 4 << 20
 """Episodes are scored in rounds of about this size, which bounds the memory that their turns take."""
-
-ScoreSamples = Callable[[Sequence[RawSample]], Awaitable[list[Component]]]
 
 
 async def score_per_turn(

@@ -74,8 +74,14 @@ def read_calls(body: str, schemas: Schemas) -> list[ToolCall]:
 
 
 def _json_calls(body: str) -> list[ToolCall]:
-    lists = (value if isinstance(value, list) else [value] for value in json_values(body))
-    return [call_from_object(each) for values in lists for each in values]
+    """As with a syntax error, nothing is read after a value that is no call at all."""
+    calls = []
+    for value in json_values(body):
+        for each in value if isinstance(value, list) else [value]:
+            calls.append(call_from_object(each))
+            if not calls[-1].name:
+                return calls
+    return calls
 
 
 def _elements(

@@ -3,6 +3,7 @@
 import ast
 import json
 import warnings
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 MAX_PYTHON_CHARS = 100_000
@@ -30,19 +31,17 @@ def strict_json(text: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def json_values(text: str) -> list[Any]:
-    """One or more strict JSON values, with space or semicolons between them."""
-    values: list[Any] = []
+def json_values(text: str) -> Iterator[Any]:
+    """The strict JSON values in `text`, which has space or semicolons between them."""
     at = 0
-    while at < len(text) or not values:
+    while at < len(text):
         try:
             value, at = _DECODER.raw_decode(text, at)
         except RecursionError:
             raise ValueError("it is nested too deeply") from None
-        values.append(value)
+        yield value
         while at < len(text) and text[at] in "; \t\r\n":
             at += 1
-    return values
 
 
 def json_length(text: str) -> int:

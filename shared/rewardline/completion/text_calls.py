@@ -41,8 +41,8 @@ _GRANITE_OPENERS = ("<tool_call>", "<|tool_call|>")
 _JSON_RUN = re.compile(
     r'(?:[\w.-]++(?:>|\[ARGS\]))?\s*+(?P<start>[\[{])(?:"(?:[^"\\]|\\.)*+"|[\s\w{}\[\],:;.+-])*+'
 )
-# What must follow a mark that stands inside a call: the end of its string, or of the call.
-MAY_END_CALL = re.compile("|".join([r"""["'] ?[,:}\])]""", *map(re.escape, filter(None, CLOSERS.values()))]))
+_CLOSER_MARKS = Marks(closer for closer in CLOSERS.values() if closer)
+_STRING_END = re.compile(r"""["'] ?[,:}\])]""")
 
 _BARE_JSON = re.compile(
     r'\s*+(?:\[\s*+)?\{\s*+(?:"type":\s*+"function",\s*+)?(?:"function":\s*+\{\s*+)?'
@@ -83,6 +83,14 @@ class _Block(NamedTuple):
     body: str
 
 
+def may_end_call(text: str) -> bool:
+    """Whether `text` could be the rest of a call, from somewhere inside one of its arguments."""
+    if _CLOSER_MARKS.occur_in(text):
+        return True
+    ends_in_bracket = text.rstrip().endswith(("}", "]", ")")) or "}]" in text
+    return ends_in_bracket and bool(_STRING_END.search(text))
+
+
 def calls_holding(marks: Marks, text: str, bare_starts: list[int]) -> Iterator[tuple[int, int]]:
     """The span of each well-formed call that has one of `marks` in it. A bare call starts at one of `bare_starts`."""
     for at in bare_starts:
@@ -120,7 +128,7 @@ def _take_marked_calls(text: str, schemas: Schemas) -> tuple[str, list[ToolCall]
 def _block(text: str, start: re.Match[str], limit: int) -> _Block | None:
     """The block that `start` opens, or `None` if it is not closed before `limit`."""
     opener, closer, at = start[0], CLOSERS[start[0]], start.end()
-    json = _JSON_RUN.match(text, at)
+    json = _JSON_RUN.match(text, at) if closer or opener in _GRANITE_OPENERS else None
     if json and closer and text.startswith(closer, json.end()):
         body_end = json.end()  # a closer inside a string is only text
     elif json and json["start"] == "[" and opener in _GRANITE_OPENERS and (end := _list_end(json)):

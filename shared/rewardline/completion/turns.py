@@ -17,7 +17,7 @@ from rewardline.completion.reasoning import (
     without_leading_space,
 )
 from rewardline.completion.results import RESULT_MARKS, before_open_result, split_results
-from rewardline.completion.text_calls import CALL_MARKS, MAY_END_CALL, calls_holding, take_calls
+from rewardline.completion.text_calls import CALL_MARKS, calls_holding, may_end_call, take_calls
 from rewardline.completion.tools import Schemas, tool_schemas
 
 _ANY_MARK = Marks([*CHANNEL_MARKS, *(mark for pair in (*REASONING_PAIRS, *RESULT_PAIRS) for mark in pair)])
@@ -84,7 +84,7 @@ def _final_text_from_the_end(text: str, reasoning: Reasoning, opened: bool) -> s
         return None
     if closed_at < 0:
         return "" if opened else text
-    if MAY_END_CALL.search(rest):
+    if may_end_call(rest):
         return None
     return without_leading_space(rest)
 

@@ -1,4 +1,4 @@
-"""A policy cannot escape a low score: on a sound task, every built-in gives every completion a number."""
+"""A policy cannot escape a low score: on a sound task no completion gets `null`, and none gains at a limit."""
 
 import json
 import random
@@ -105,6 +105,97 @@ def name_of(reward):
 @pytest.mark.parametrize(("reward", "answer"), SOUND_TASKS, ids=[name_of(each) for each, _ in SOUND_TASKS])
 def test_rewards_that_need_no_model(service, reward, answer):
     assert_all_are_scored(service, reward, answer, count=100 if reward == "code" else 600)
+
+
+def random_reward(draw, name, leaves, depth):
+    spec = {"name": name, "weight": draw.choice([1, -1, 0.3, -2])}
+    if depth == 0 or draw.random() < 0.25:
+        return spec | draw.choice(leaves)
+    threshold = {"threshold": draw.choice([-0.5, 0, 0.5])}
+    params = {
+        "scale": {"factor": draw.choice([2, -0.7]), "offset": 1},
+        "clip": {"low": -0.5, "high": 0.5},
+        "gate": threshold | {"otherwise": draw.choice([-3, 0, 3])},
+        "fallback": threshold,
+    }
+    kind = draw.choice(sorted(COMPOSITES))
+    parts = [random_reward(draw, f"part{index}", leaves, depth - 1) for index in range(draw.randint(2, 3))]
+    return spec | params.get(kind, {}) | {"type": kind, "rewards": parts}
+
+
+def test_no_completion_gets_null_or_gains_by_being_cut_off(service):
+    draw, leaves = random.Random(0), []
+    info = {"tools": TOOLS, "total_reward": 1}
+    for index, (reward, answer) in enumerate(SOUND_TASKS):
+        if name_of(reward) not in ("code", "sql"):  # too slow, and no different here
+            info[f"answer{index}"] = answer
+            spec = {"type": reward} if isinstance(reward, str) else reward
+            leaves.append(spec | {"answer_from": f"info.answer{index}"})
+    texts = [
+        "aaa",
+        "Paris",
+        "The answer is B.",
+        r"\boxed{4}",
+        "{}",
+        "<<a>> the rain is here",
+        *completions(10),
+    ]
+    task = {"prompt": "a b", "num_tokens": 9, "info": info}
+    finished = [task | {"completion": text} for text in texts]
+    cut_off = [sample | {"finish_reason": "length"} for sample in finished]
+    lowered = 0
+    for _ in range(40):
+        rewards = [random_reward(draw, name, leaves, depth=2) for name in "ab"]
+        if draw.random() < 0.3:
+            rewards[0]["options"] = {"turns": draw.choice(["sum", "mean"])}
+        scores = service.scores(rewards, *finished, *cut_off)
+        assert None not in scores, rewards
+        for text, whole, cut in zip(texts, scores, scores[len(texts) :], strict=False):
+            assert cut <= whole + 1e-9, (text, rewards)
+            lowered += cut < whole
+    assert lowered > 10
+
+
+def test_under_any_weights_and_composites_a_limit_is_no_better_than_any_real_score(service):
+    """`environment` gives the real score here, and `regex` runs out of time in its place."""
+    draw = random.Random(1)
+    slow = {"type": "regex", "pattern": "(a+)+$", "timeout": 0.05}
+    known = [{"type": "environment", "field": field} for field in ("x", "y")]
+    real = [{"completion": "", "info": {"x": 0.6, "y": -1, "real": value}} for value in (0, 0.01, 0.51, 1)]
+    limited = real[0] | {"completion": "a" * 50 + "!"}
+    stand_in = json.dumps({"type": "environment", "field": "real"})[1:-1]
+    for _ in range(25):
+        rewards = [random_reward(draw, "total", [slow, *known], depth=2)]
+        with_real = json.loads(json.dumps(rewards).replace(json.dumps(slow)[1:-1], stand_in))
+        [at_limit] = service.scores(rewards, limited)
+        assert at_limit <= min(service.scores(with_real, *real)) + 1e-9, rewards
+
+
+def test_a_penalty_is_not_escaped_by_outlasting_its_time_limit(service):
+    penalty = {"type": "regex", "pattern": r"(.{20,})\1{3,}", "weight": -1, "timeout": 0.3}
+    loop, numbers = "I will say this once again. " * 5, " ".join(map(str, range(9000)))
+    cut_off = {"completion": loop, "finish_reason": "length"}
+    assert service.scores(penalty, "Once.", loop, numbers + loop, cut_off) == [0, -1, -1, -1]
+
+    tools = [{"name": "f", "parameters": {"properties": {"s": {"pattern": "^(a+)+$"}}}}]
+    invalid = '<tool_call>{"name": "g"}</tool_call>' * 500
+    slow = json.dumps({"name": "f", "arguments": {"s": "a" * 50 + "!"}})
+    samples = [
+        {"completion": text, "info": {"tools": tools}}
+        for text in (invalid, f"{invalid}<tool_call>{slow}</tool_call>")
+    ]
+    counted, at_limit = service.scores({"type": "tool_use", "count": "invalid", "timeout": 0.3}, *samples)
+    assert (counted, at_limit < -501) == (-500, True)
+
+
+def test_very_many_turns_keep_their_penalties(service):
+    turn = {"role": "assistant", "content": 'Sorry. <tool_call>{"name": "g"}</tool_call>'}
+    episode = {"completion": [turn, {"role": "user", "content": "Go on."}] * 10_001}
+    by_turn = {"options": {"turns": "sum"}}
+    [result] = service.score({"type": "regex", "pattern": "Sorry", "weight": -1} | by_turn, episode)
+    assert (result["score"], result["turns"]) == (-10_001, [-1] * 10_001)
+    [score] = service.scores({"type": "scale", "factor": 2, "rewards": ["tool_use"]} | by_turn, episode)
+    assert score <= -2 * sum(range(10_002))
 
 
 class AgreeableJudge(BaseHTTPRequestHandler):

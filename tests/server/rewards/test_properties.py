@@ -98,7 +98,6 @@ def test_nothing_in_the_reasoning_counts(reasoning):
     assert [score(f"<think>{reasoning} 7</think>{final}", "7") for final in ("", r"\boxed{7}")] == [0, 1]
 
 
-# A mark of reasoning or of a call counts wherever it stands, as docs/reading.md says.
 UNMARKED = st.text(st.characters(codec="utf-8", exclude_characters="<[◁"))
 
 
@@ -109,6 +108,7 @@ UNMARKED = st.text(st.characters(codec="utf-8", exclude_characters="<[◁"))
         st.none() | st.integers() | UNMARKED, lambda inner: st.dictionaries(UNMARKED, inner), max_leaves=5
     )
 )
+@example({"a</think>": "<think>"})
 @example({"[TOOL_RESULTS]": "<tool_response>a</tool_response>"})
 def test_any_arguments_match_themselves(value):
     call = {"name": "f", "arguments": {"x": value}}

@@ -8,12 +8,12 @@ import pytest
 from rewardline import InvalidTask, Sample
 from rewardline.completion.reasoning import Reasoning
 from rewardline.sample import with_reasoning
-from rewardline_server.rewards import repetition
 from rewardline_server.rewards.cosine_length import CosineLength
 from rewardline_server.rewards.format import Format
 from rewardline_server.rewards.json_schema import JsonSchema
 from rewardline_server.rewards.length import Length
 from rewardline_server.rewards.parsing.answers import gold_answers
+from rewardline_server.rewards.parsing.ngrams import count_repeats
 from rewardline_server.rewards.reasoning_steps import reasoning_steps
 from rewardline_server.rewards.regex import Regex
 from rewardline_server.rewards.repetition import Repetition
@@ -209,16 +209,28 @@ def test_a_broken_schema_is_invalid_whatever_the_completion(schema, completion):
 
 @pytest.mark.parametrize("ngram", [1, 3, 20])
 @pytest.mark.parametrize("words", [0, 1, 300, 30_000])
-def test_repetition_scores_the_same_on_numpy(monkeypatch, ngram, words):
-    pieces = [*"ab\0 \n\u00a0\u3000\x1c北京のßİ😀\ud800", " the ", " ", "x" * 23, "y" * 50]
+def test_repetition_agrees_with_counting_tuples_of_words(ngram, words):
     draw = random.Random(words)
-    text = "".join(draw.choices(pieces, k=words))
-    sample = Sample.model_construct(completion=text + text[: len(text) // 3])
-    scores = []
-    for threshold in (0, 10**9):
-        monkeypatch.setattr(repetition, "LONG_TEXT", threshold)
-        scores.append(Repetition(ngram)(sample))
-    assert scores[0] == scores[1]
+    for pieces in (["a", "b", "x" * 8, "x" * 9, "x" * 23], ["a", "北", "ß", "😀" * 5, "\ud800", "é" * 17]):
+        split = draw.choices(pieces, k=words)
+        split += split[: words // 3]
+        ngrams = [tuple(split[at : at + ngram]) for at in range(len(split) - ngram + 1)]
+        text = "".join(word + draw.choice([" ", "\n", " \t"]) for word in split)
+        assert count_repeats(text, ngram) == (len(ngrams) - len(set(ngrams)), len(ngrams))
+
+
+@pytest.mark.parametrize(
+    "phrase",
+    ["ผมไม่รู้คำตอบ", "ខ្ញុំមិនដឹងចម្លើយទេ", "ຂ້ອຍບໍ່ຮູ້", "မသိပါဘူး", "我不知道答案", "잘모르겠어요", "Idonotknowit"],
+)
+def test_a_loop_without_spaces_is_a_repetition(phrase):
+    assert value(Repetition(), phrase * 10) < -0.6
+    assert value(Repetition(), phrase) == 0
+
+
+def test_thai_prose_is_not_a_repetition():
+    prose = "เมื่อวานนี้ฉันไปตลาดกับแม่เพื่อซื้อผลไม้และผักสดสำหรับทำอาหารเย็น หลังจากนั้นเราแวะร้านกาแฟริมแม่น้ำก่อนกลับบ้าน"
+    assert value(Repetition(), prose) > -0.05
 
 
 def test_repetition_counts_each_call_once():

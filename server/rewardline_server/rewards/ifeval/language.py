@@ -6,15 +6,14 @@ from importlib.resources import files
 
 from langdetect import DetectorFactory, LangDetectException
 
-from rewardline_server.rewards.parsing.scripts import UNSPACED_SCRIPTS
-
 _ABBREVIATIONS = frozenset(
     "mr mrs ms dr prof st sr jr vs inc ltd co corp mt gen col lt sgt rev fig approx".split()
 )
 _SENTENCE_END = re.compile(r"(?<![.!?])[.!?]++[\"'”’)\]*]*+(?=\s|$)")
 _INITIALS = re.compile(r"(?:[A-Za-z]\.)+[A-Za-z]|[A-HJ-Z]")
 _WORD = re.compile(r"[^\W_]++(?:[-'’./][^\W_]++|,\d++)*+")
-_SPACED_LETTER = rf"[^\W_{UNSPACED_SCRIPTS}]"
+# Thai to Myanmar, Khmer, kana and Han put no space between words.
+_SPACED_LETTER = r"[^\W_\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
 
 
 @cache

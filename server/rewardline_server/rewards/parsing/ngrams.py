@@ -1,4 +1,4 @@
-"""Counts a long text's repeated word n-grams on NumPy, without making a Python object for each word.
+"""Counts a text's repeated word n-grams on NumPy, without making a Python object for each word.
 
 Words and n-grams are compared by 64-bit hashes. Among 320,000 of them, two collide once in 10^8 texts.
 """
@@ -6,62 +6,96 @@ Words and n-grams are compared by 64-bit hashes. Among 320,000 of them, two coll
 import numpy as np
 from numpy.typing import NDArray
 
+Codes = NDArray[np.uint8] | NDArray[np.uint32]
 Indices = NDArray[np.intp]
 Hashes = NDArray[np.uint64]
 
 LONGEST_WORD = 24
-_BLOCK = 1 << 15  # characters hashed at a time, so that the work stays in the CPU's cache
-_BASE, _NGRAM_BASE = 0x9E3779B97F4A7C15, np.uint64(0xD6E8FEB86659FD93)
-_POWERS = np.full(_BLOCK + LONGEST_WORD, _BASE, np.uint64).cumprod()
-_INVERSE_POWERS = np.full(_BLOCK, pow(_BASE, -1, 1 << 64), np.uint64).cumprod()
+LONGEST_ASCII_WORD = 96
+"""More, since the parts of a formula or a link should not count as repeats."""
 
-_SPACE, _LETTER, _IDEOGRAPH = range(3)
+_BASE = np.uint64(0xD6E8FEB86659FD93)
+_LOW_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
+
+_LETTER, _SPACE, _IDEOGRAPH = range(3)
 _KINDS = np.full(0xA001, _LETTER, np.uint8)  # the last entry stands for all higher code points
-_KINDS[[code for code in range(0x3001) if chr(code).isspace()]] = _SPACE
+_KINDS[[code for code in range(0x3001) if code < ord(" ") or chr(code).isspace()]] = _SPACE
 _KINDS[0x3040:0x3100] = _KINDS[0x3400:0xA000] = _IDEOGRAPH
 
 
 def count_repeats(text: str, ngram: int) -> tuple[int, int]:
     """How many n-grams repeat an earlier one, and how many there are."""
-    codes = np.frombuffer(text.encode("utf-32-le", "surrogatepass"), np.uint32)
-    words = _hash_words(codes, *_cut_long_words(*_find_words(codes)))
+    data = text.encode(errors="surrogatepass")
+    starts, ends = _find_ascii_words(data) if text.isascii() else _find_words(text, data)
+    words = _hash_words(data, starts, ends - starts)
     total = max(len(words) - ngram + 1, 0)
     ngrams = words[:total].copy()
     for offset in range(1, ngram):
-        ngrams *= _NGRAM_BASE
+        ngrams *= _BASE
         ngrams += words[offset : offset + total]
     ngrams.sort()
     return int(np.count_nonzero(ngrams[1:] == ngrams[:-1])), total
 
 
-def _find_words(codes: NDArray[np.uint32]) -> tuple[Indices, Indices]:
-    """Where each run of letters, and each ideograph, starts and ends."""
-    kinds = np.zeros(len(codes) + 2, np.uint8)  # with a space at either end
-    _KINDS.take(codes, mode="clip", out=kinds[1:-1])
+def _find_ascii_words(data: bytes) -> tuple[Indices, Indices]:
+    """What `_find_words` gives, in half the time."""
+    codes = np.frombuffer(b" %s " % data, np.uint8)
+    in_word = codes > ord(" ")
+    edges = np.flatnonzero(in_word[1:] != in_word[:-1])
+    return _cut_long_runs(codes[1:-1], edges[::2], edges[1::2], LONGEST_ASCII_WORD)
+
+
+def _find_words(text: str, data: bytes) -> tuple[Indices, Indices]:
+    """Where in `data` each run of letters, and each Han or kana character, starts and ends."""
+    codes = np.frombuffer(f" {text} ".encode("utf-32-le", "surrogatepass"), np.uint32)
+    kinds = _KINDS.take(codes, mode="clip")
     before, after = kinds[:-1], kinds[1:]
-    is_boundary = (before != _LETTER) | (after != _LETTER)
-    return np.flatnonzero(is_boundary & (after != _SPACE)), np.flatnonzero(is_boundary & (before != _SPACE))
+    edges = np.flatnonzero(before | after)
+    starts, ends = edges[after[edges] != _SPACE], edges[before[edges] != _SPACE]
+    starts, ends = _cut_long_runs(codes[1:-1], starts, ends, LONGEST_WORD)
+    offsets = np.flatnonzero(np.frombuffer(data + b" ", np.uint8) & 0xC0 != 0x80)  # of each character
+    return offsets[starts], offsets[ends]
 
 
-def _cut_long_words(starts: Indices, ends: Indices) -> tuple[Indices, Indices]:
-    long = np.flatnonzero(ends - starts > LONGEST_WORD)
+def _cut_long_runs(codes: Codes, starts: Indices, ends: Indices, longest: int) -> tuple[Indices, Indices]:
+    """Cuts a long run without spaces, as in Thai or Khmer, before each character that no neighbour is below.
+
+    The cuts depend only on the characters, so a phrase is cut in the same places each time that it comes.
+    """
+    long = np.flatnonzero(ends - starts > longest)
     if not len(long):
         return starts, ends
-    counts = (ends[long] - starts[long] - 1) // LONGEST_WORD
-    word_of_cut = np.repeat(long, counts)
-    number_in_word = np.arange(1, len(word_of_cut) + 1) - np.repeat(counts.cumsum() - counts, counts)
-    cuts = starts[word_of_cut] + LONGEST_WORD * number_in_word
-    return np.insert(starts, word_of_cut + 1, cuts), np.insert(ends, word_of_cut, cuts)
+    lengths = ends[long] - starts[long]
+    inner = np.repeat(starts[long] + 1, lengths - 2) + _count_up(lengths - 2)
+    here = codes[inner]
+    is_cut = (here <= codes[inner - 1]) & (here <= codes[inner + 1])
+    is_cut &= (here > 0x7F) | np.repeat(lengths > LONGEST_ASCII_WORD, lengths - 2)
+    return _merged(starts, inner[is_cut]), _merged(ends, inner[is_cut])
 
 
-def _hash_words(codes: NDArray[np.uint32], starts: Indices, ends: Indices) -> Hashes:
-    """A polynomial hash, from differences of a running sum. Arithmetic wraps around at 2^64."""
-    hashes = np.empty(len(starts), np.uint64)
-    sums = np.zeros(len(_POWERS) + 1, np.uint64)
-    for offset in range(0, len(codes), _BLOCK):
-        block = codes[offset : offset + len(_POWERS)] + 1  # so that a NUL counts
-        np.cumsum(block * _POWERS[: len(block)], out=sums[1 : len(block) + 1])
-        words = slice(*np.searchsorted(starts, [offset, offset + _BLOCK]))
-        first, last = starts[words] - offset, ends[words] - offset
-        hashes[words] = (sums[last] - sums[first]) * _INVERSE_POWERS[first]
-    return hashes ^ (hashes >> np.uint64(29))
+def _hash_words(data: bytes, starts: Indices, lengths: Indices) -> Hashes:
+    """Reads the words eight bytes at a time. Most need one read."""
+    eights = np.ndarray(len(data), np.dtype("<u8"), data + bytes(8), strides=(1,))  # one starts at each byte
+    hashes = eights[starts] & _LOW_BYTES.take(lengths, mode="clip")
+    if len(longer := np.flatnonzero(lengths > 8)):
+        reads = (lengths[longer] - 1) // 8
+        word, offsets = np.repeat(longer, reads), 8 * _count_up(reads) + 8
+        later = eights[starts[word] + offsets] & _LOW_BYTES.take(lengths[word] - offsets, mode="clip")
+        np.add.at(hashes, word, _mix(_mix(later) + offsets.astype(np.uint64)))
+    return _mix(hashes)
+
+
+def _merged(first: Indices, second: Indices) -> Indices:
+    return np.sort(np.concatenate((first, second)), kind="stable")  # it finds the two sorted runs
+
+
+def _count_up(counts: Indices) -> Indices:
+    """[2, 3] gives [0, 1, 0, 1, 2]."""
+    return np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+
+
+def _mix(hashes: Hashes) -> Hashes:
+    """Arithmetic wraps around at 2^64."""
+    hashes = hashes * _BASE
+    hashes ^= hashes >> np.uint64(29)
+    return hashes

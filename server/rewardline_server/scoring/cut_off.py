@@ -14,7 +14,7 @@ ScoreSamples = Callable[[Sequence[RawSample]], Awaitable[list[Component]]]
 
 async def score_both_readings(score: ScoreSamples, samples: Sequence[RawSample]) -> list[Component]:
     unsure = [index for index, sample in enumerate(samples) if _has_two_readings(sample)]
-    as_answers = [samples[index].with_fields(reasoning_opened=False) for index in unsure]
+    as_answers = [samples[index].with_fields(finish_reason="stop") for index in unsure]
     components = await score([*samples, *as_answers])
     for index, as_answer in zip(unsure, components[len(samples) :], strict=True):
         if components[index].score is not None and as_answer.score != components[index].score:

@@ -20,6 +20,7 @@ from rewardline_server.samples.slices import FEW_SAMPLES, SLICE_SAMPLES, yield_t
 from rewardline_server.scoring.cache import ScoreCache
 from rewardline_server.scoring.combine import combine
 from rewardline_server.scoring.composites import Composite
+from rewardline_server.scoring.cut_off import score_both_readings
 from rewardline_server.scoring.per_turn import score_per_turn
 from rewardline_server.scoring.prepare import Preparer, changes_samples
 from rewardline_server.scoring.selection import Selection
@@ -123,8 +124,8 @@ class Scorer:
             assert isinstance(reward.how, Composite)
             return await reward.how.score(reward.parts, samples, self._score_with_each)
         if not reward.needs_group:
-            alone = await self._run_groups(reward.listed_name, setup, [[each] for each in samples])
-            return [component for (component,) in alone]
+            score = partial(self._run_alone, reward.listed_name, setup)
+            return await (score_both_readings(score, samples) if setup.type.is_built_in else score(samples))
         members = _group_indices(samples)
         groups = [[samples[index] for index in indices] for indices in members]
         components = [unscored("invalid", "a group reward needs the sample's `group`")] * len(samples)
@@ -134,6 +135,11 @@ class Scorer:
             for index, component in zip(indices, group, strict=True):
                 components[index] = component
         return components
+
+    async def _run_alone(self, name: str, setup: Setup, samples: Sequence[RawSample]) -> list[Component]:
+        return [
+            component for (component,) in await self._run_groups(name, setup, [[each] for each in samples])
+        ]
 
     async def _run_groups(self, name: str, setup: Setup, groups: Groups) -> list[list[Component]]:
         """Each group's components. Unless the reward scores groups, each holds one sample."""

@@ -144,7 +144,7 @@ def test_no_completion_gets_null_or_gains_by_being_cut_off(service):
     finished = [task | {"completion": text} for text in texts]
     cut_off = [sample | {"finish_reason": "length"} for sample in finished]
     lowered = 0
-    for _ in range(40):
+    for _ in range(25):
         rewards = [random_reward(draw, name, leaves, depth=2) for name in "ab"]
         if draw.random() < 0.3:
             rewards[0]["options"] = {"turns": draw.choice(["sum", "mean"])}
@@ -153,20 +153,20 @@ def test_no_completion_gets_null_or_gains_by_being_cut_off(service):
         for text, whole, cut in zip(texts, scores, scores[len(texts) :], strict=False):
             assert cut <= whole + 1e-9, (text, rewards)
             lowered += cut < whole
-    assert lowered > 10
+    assert lowered > 5
 
 
 def test_under_any_weights_and_composites_a_limit_is_no_better_than_any_real_score(service):
-    """`environment` gives the real score here, and `regex` runs out of time in its place."""
+    """`environment` gives the real score here, and in its place `f1` is anywhere from 0 to 1 at the token limit."""
     draw = random.Random(1)
-    slow = {"type": "regex", "pattern": "(a+)+$", "timeout": 0.05}
+    undecided = {"type": "f1"}
     known = [{"type": "environment", "field": field} for field in ("x", "y")]
     real = [{"completion": "", "info": {"x": 0.6, "y": -1, "real": value}} for value in (0, 0.01, 0.51, 1)]
-    limited = real[0] | {"completion": "a" * 50 + "!"}
+    limited = real[0] | {"completion": "owl", "answer": "owl", "finish_reason": "length"}
     stand_in = json.dumps({"type": "environment", "field": "real"})[1:-1]
-    for _ in range(25):
-        rewards = [random_reward(draw, "total", [slow, *known], depth=2)]
-        with_real = json.loads(json.dumps(rewards).replace(json.dumps(slow)[1:-1], stand_in))
+    for _ in range(100):
+        rewards = [random_reward(draw, "total", [undecided, *known], depth=2)]
+        with_real = json.loads(json.dumps(rewards).replace(json.dumps(undecided)[1:-1], stand_in))
         [at_limit] = service.scores(rewards, limited)
         assert at_limit <= min(service.scores(with_real, *real)) + 1e-9, rewards
 

@@ -17,7 +17,7 @@ def default_budget(device: torch.device) -> int:
 @dataclass
 class PaddedEngine:
     forward: Callable[..., torch.Tensor]
-    """From [batch, tokens] inputs and `attention_mask`, one output for each row."""
+    """Maps [batch, tokens] inputs and `attention_mask` to one output for each row."""
     device: torch.device
     budget: int
     pad_id: int = 0

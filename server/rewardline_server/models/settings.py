@@ -1,4 +1,4 @@
-"""What loading a model needs to know. The rewards' own parameters fit these."""
+"""The settings for loading a model. The rewards' own parameters satisfy these protocols."""
 
 from typing import Any, Protocol
 

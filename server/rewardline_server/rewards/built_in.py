@@ -55,7 +55,7 @@ class BuiltIn:
 
     @property
     def versions(self) -> Any:
-        """What decides scores besides the code and the parameters, for the fingerprint."""
+        """Versions of the weights or tools that affect scores, for the fingerprint."""
         return None
 
     @property

@@ -34,7 +34,7 @@ class Composite(CompositeParams):
         return self._combine(parts, components)
 
     def _terms(self, terms: list[Term]) -> list[Term]:
-        """From the parts' weighted scores, the terms whose sum is the composite's score."""
+        """Turns the parts' weighted scores into terms that sum to the composite's score."""
         return terms
 
     def _combine(self, counted: Parts, components: dict[str, Component]) -> Component:

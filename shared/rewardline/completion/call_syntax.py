@@ -1,4 +1,4 @@
-"""What model families write between the marks of a tool call. Each reader raises `ValueError`."""
+"""Parses the body of a tool call in each model family's syntax. Each reader raises `ValueError`."""
 
 import json
 import re

@@ -25,7 +25,7 @@ class ToolCall:
     """Why the call cannot be read. Its `arguments` are then empty, and its `name` may be."""
     id: str | None = field(default=None, compare=False)
     source: str = field(default="", compare=False, repr=False)
-    """What was written, if it cannot be read."""
+    """The text of a malformed call."""
     untyped: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
     """The text of each argument whose type had to be guessed, for lack of quotes and of a schema."""
 

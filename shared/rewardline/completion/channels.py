@@ -42,7 +42,7 @@ CHANNEL_STARTS = ("<|", "analysis", "commentary", "to=", *_GRANITE_OPENERS)
 
 
 def channels_as_tags(text: str) -> str | None:
-    """`None` if the text has no channels."""
+    """The turn in `<think>` and call tags, or `None` if it has no channels."""
     if _KIMI_SEPARATOR in text:
         return _kimi_as_tags(text)
     if text.lstrip().startswith(_GRANITE_OPENERS):

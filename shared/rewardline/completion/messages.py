@@ -22,7 +22,7 @@ _ID_KEYS = ("tool_call_id", "tool_use_id", "call_id", "id")
 class Message:
     role: str
     end: int
-    """How many of the items, counted from the first, it takes to hold this message."""
+    """The index after this message's last item."""
     texts: list[str] = field(default_factory=list)
     reasoning: list[str] = field(default_factory=list)
     """Reasoning that came apart from the text."""

@@ -20,7 +20,7 @@ from rewardline_server.rewards.parsing.answers import shorten
 NamedCheck = tuple[str, Callable[[str], bool]]
 
 _OTHER_COLUMNS = {"key", "id", "prompt"}
-"""What is left of a data set's row that is given whole."""
+"""Columns that are ignored when a data set's whole row is given as the answer."""
 
 
 def read_checks(answer: Any) -> list[NamedCheck]:

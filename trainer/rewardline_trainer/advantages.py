@@ -168,6 +168,3 @@ def gdpo(components: Tensor, weights: Tensor, groups: Tensor, epsilon: PositiveF
     """Each reward standardised in its group, then their weighted sum whitened (arXiv 2601.05242)."""
     total = torch.stack([grpo(column, groups, epsilon) for column in components.T], dim=1) @ weights
     return total / (total.std() + epsilon) if total.any() else total  # its mean is 0 already
-
-
-_ESTIMATORS.replaceable.add("turn_grpo")

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
+    AfterValidator,
     Discriminator,
     Field,
     NonNegativeFloat,
@@ -19,17 +20,45 @@ from pydantic import (
     model_validator,
 )
 
-from rewardline import Result
 from rewardline.data.source import Source
 from rewardline.internal.config import Section
+from rewardline.internal.credentials import MASK, hide_credentials
 from rewardline_trainer.algorithm.presets import AlgorithmConfig, ByName, CorrectionConfig, Schedule
 from rewardline_trainer.environment_config import EnvironmentConfig, ToolsConfig
 
 Rewards = list[str | dict[str, Any]]
 
 
+def _server_root(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError(f"must be like http://127.0.0.1:8000, not {hide_credentials(url)!r}")
+    return url.rstrip("/").removesuffix("/v1")
+
+
+VllmUrl = Annotated[str, AfterValidator(_server_root)]
+
+
+class TeacherConfig(Section):
+    """A model with the policy's vocabulary, which the policy learns to imitate on its own samples."""
+
+    model: str
+    weight: PositiveFloat = 1.0
+    """The coefficient of each token's reverse KL in its advantage."""
+    url: VllmUrl | None = None
+    """A vLLM server that serves `model`. Without it, the trainer loads the model."""
+    retry_seconds: NonNegativeFloat = 120
+    """How long that server may stay down before the run saves and stops."""
+    timeout: PositiveFloat = 600
+
+    @property
+    def key(self) -> str:
+        """Equal for teachers that differ only in weight."""
+        return self.model_dump_json(exclude={"weight"})
+
+
 class DataSource(Source):
-    """A data set in a run. It takes the run's `rewards`, `system` and `environment`, unless it has its own."""
+    """A data set in a run. It inherits the run's `rewards`, `system`, `environment` and `teacher`."""
 
     name: Annotated[str, Field(pattern=r"^[\w.-]+$")] | None = None
     """Labels its metrics. In a list of sources, the default is the file's name."""
@@ -38,6 +67,7 @@ class DataSource(Source):
     rewards: Rewards | None = None
     system: str | None = None
     environment: EnvironmentConfig | None = None
+    teacher: TeacherConfig | None = None
 
     @property
     def label(self) -> str:
@@ -94,6 +124,12 @@ class RewardConfig(Section):
     max_null_share: Annotated[float, Field(ge=0, le=1)] = 0.5
     """The run saves and stops when more of its recent scores than this are `null`."""
 
+    @field_validator("url")
+    @classmethod
+    def _drop_masked_key(cls, url: str | None) -> str | None:
+        """A run's saved config has no key, so the client takes it from REWARDLINE_API_KEY."""
+        return url and url.replace(f"://{MASK}@", "://")
+
     @model_validator(mode="after")
     def _one_service(self) -> "RewardConfig":
         if self.url and self.config:
@@ -109,7 +145,7 @@ class GeneratorConfig(Section):
     """vLLM's share of the GPU that it shares with the trainer."""
     engine_args: dict[str, Any] = Field(default_factory=dict)
     """More arguments for `vllm.LLM`, or for the server that `rewardline vllm` starts."""
-    url: str | None = None
+    url: VllmUrl | None = None
     """A vLLM server, which the run has to itself."""
     weights: Literal["auto", "nccl", "ipc", "folder"] = "auto"
     """How weights reach the server. `auto` follows how it was started, which on GPUs is NCCL."""
@@ -121,14 +157,8 @@ class GeneratorConfig(Section):
 
     @model_validator(mode="after")
     def _a_server_is_vllm(self) -> Self:
-        if self.url is None:
-            return self
-        if self.type == "transformers":
+        if self.url and self.type == "transformers":
             raise ValueError("a 'url' is that of a vLLM server; use `type: vllm`, or remove it")
-        parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
-            raise ValueError(f"'url' must be like http://127.0.0.1:8000, not {self.url!r}")
-        self.url = self.url.rstrip("/").removesuffix("/v1")
         return self
 
 
@@ -149,9 +179,7 @@ class EvalConfig(Section):
     every: NonNegativeInt = 0
     """Steps between evaluations, besides the first and the last."""
     limit: PositiveInt | None = None
-    """The most rows to use of each set."""
-    order: Literal["spread", "first"] = "spread"
-    """Which rows those are: a seeded spread over the set, or its first."""
+    """The most rows to use of each set. They are spread over it, and the same in every run."""
     temperature: NonNegativeFloat | None = None
     """By default the run's. 0 is greedy."""
     samples: PositiveInt = 1
@@ -159,18 +187,21 @@ class EvalConfig(Section):
     greedy: bool = False
     """Also report `eval/greedy_reward`."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _read_saved_config(cls, given: Any) -> Any:
+        """The `config.yaml` of a run from release 0.2 has `order: spread`."""
+        if isinstance(given, dict) and given.get("order") == "spread":
+            return {key: value for key, value in given.items() if key != "order"}
+        return given
+
 
 class SolvedConfig(Section):
-    """What counts as solving a prompt, for pass@k and `set_aside`."""
+    """What counts as solving a prompt, for pass@k, `set_aside`, the report and `export`."""
 
     score: float = 1.0
     reward: str | None = None
-    """The component that must reach `score`. Without it, or if a source lacks it, the total must."""
-
-    def verdict(self, result: Result) -> bool | None:
-        component = result.components.get(self.reward or "")
-        score = component.score if component else result.score
-        return None if score is None else score >= self.score - 1e-9
+    """The reward that must reach `score`, or `total`. By default, those that tell right from wrong."""
 
 
 class SetAsideConfig(Section):
@@ -200,6 +231,7 @@ class TrainConfig(Section):
     log: LogConfig = LogConfig()
     lora: LoraConfig | None = None
     environment: EnvironmentConfig | None = None
+    teacher: TeacherConfig | None = None
     solved: SolvedConfig = SolvedConfig()
     set_aside: SetAsideConfig | None = None
     """Leave out, for a while, the prompts that are always solved."""
@@ -214,10 +246,10 @@ class TrainConfig(Section):
     max_new_tokens: PositiveInt = 256
     temperature: PositiveFloat = 1.0
     seed: NonNegativeInt = 0
-    overlap: bool = False
-    """Generate and score the next batch while this one trains. It is then one step stale."""
+    overlap: NonNegativeInt = 0
+    """The most steps by which a trained token may be stale. `true` is 1."""
     max_logprob_gap: PositiveFloat | None = 0.5
-    """The run saves and stops when `logprob_gap` passes this."""
+    """The run saves and stops when `logprob_gap` passes this, for each step of staleness."""
 
     learning_rate: NonNegativeFloat = 1e-6
     schedule: Annotated[Schedule, ByName] = Schedule()
@@ -242,6 +274,19 @@ class TrainConfig(Section):
             )
         return self
 
+    @model_validator(mode="after")
+    def _check_teacher_servers(self) -> Self:
+        for url in filter(None, (teacher.url for teacher in self.teachers)):
+            if url == self.generator.url:
+                raise ValueError(
+                    "a teacher needs a server of its own: the generator's takes the policy's weights"
+                )
+            if self.temperature != 1:
+                raise ValueError(
+                    "vLLM scores a teacher's tokens at temperature 1, so the run must sample at 1"
+                )
+        return self
+
     @property
     def train_sources(self) -> list[DataSource]:
         return self._with_defaults(self.data.train)
@@ -254,6 +299,26 @@ class TrainConfig(Section):
     def environments(self) -> list[EnvironmentConfig]:
         used = (source.environment for source in [*self.train_sources, *self.eval_sources])
         return list({each.model_dump_json(): each for each in used if each}.values())
+
+    @property
+    def runs_code(self) -> bool:
+        return any(isinstance(each, ToolsConfig) and "python" in each.tools for each in self.environments)
+
+    @property
+    def teachers(self) -> list[TeacherConfig]:
+        return list({each.teacher.key: each.teacher for each in self.train_sources if each.teacher}.values())
+
+    @property
+    def scored_sources(self) -> list[DataSource]:
+        return list(filter(self.is_scored, [*self.train_sources, *self.eval_sources]))
+
+    def is_scored(self, source: DataSource) -> bool:
+        """A source with a teacher needs no reward."""
+        return not source.teacher or bool(source.rewards or self.reward.url or self.reward.config)
+
+    def reward_context(self, step: int, is_eval: bool = False) -> dict[str, Any]:
+        context = {"step": step, "max_steps": self.steps, "run": self.output.name}
+        return context | {"eval": True} if is_eval else context
 
     @property
     def max_sampled_tokens(self) -> int:
@@ -269,7 +334,7 @@ class TrainConfig(Section):
         """The sources, with the run's settings filled in where they have none of their own."""
         completed = []
         for source in sources if isinstance(sources, list) else [sources]:
-            inherited = {"system": self.data.system, "environment": self.environment}
+            inherited = {"system": self.data.system, "environment": self.environment, "teacher": self.teacher}
             settings: dict[str, Any] = {
                 key: value for key, value in inherited.items() if key not in source.model_fields_set
             }
@@ -282,7 +347,7 @@ class TrainConfig(Section):
 
     def _default_rewards(self, source: DataSource) -> Rewards | None:
         """A service started without a config has no `default`, so use the environment's rewards."""
-        if self.reward.url or self.reward.config:
+        if self.reward.url or self.reward.config or source.teacher:
             return None
         gives_rewards = source.environment is not None and not isinstance(source.environment, ToolsConfig)
         return ["environment"] if gives_rewards else None

@@ -16,22 +16,27 @@ from rewardline import ConfigError
 from rewardline.data.writer import check_destination, write_records
 from rewardline.internal.config import load_config
 from rewardline.internal.validation import within
+from rewardline.runs.format import RunInfo
 from rewardline_torch.devices import pick_dtype
-from rewardline_trainer.config import DataConfig, DataSource, TrainConfig
+from rewardline_trainer.config import DataConfig, DataSource, Sources, TrainConfig
 from rewardline_trainer.distributed import Ranks, join_ranks
 from rewardline_trainer.failures import TO_GENERATE, memory_errors
 from rewardline_trainer.generation.choice import runs_vllm_in_process
 from rewardline_trainer.model.loading import load_model
 from rewardline_trainer.model.policy import Policy
 from rewardline_trainer.rollout.evaluation import Evaluation, evaluate, pass_at, sample_counts
-from rewardline_trainer.rollout.rollouts import Group, by_source, mean
+from rewardline_trainer.rollout.rollouts import Group, by_source, flatten, mean
 from rewardline_trainer.rollout.setup import RolloutSetup
+from rewardline_trainer.run.folder import OutputFolder
 from rewardline_trainer.run.guards import Guards
+from rewardline_trainer.run.output import as_saved
+from rewardline_trainer.run.preflight import check_rewards
 from rewardline_trainer.run.progress import console
+from rewardline_trainer.run.resume import check_for_masked_secrets
 
 
 class EvalData(DataConfig):
-    train: Any = None
+    train: Sources | None = None  # type: ignore[assignment]
 
 
 class EvalOnlyConfig(TrainConfig):
@@ -52,23 +57,27 @@ def run(
     output: Path,
     rows: Path | None,
     between: tuple[float, float] | None,
+    save: Path | None = None,
 ) -> None:
     config = load_config(EvalOnlyConfig, path, overrides)
     _check_options(config, output, rows, between)
+    check_for_masked_secrets(config)
     # Standard output is kept for the result, whatever a library prints.
     with within(file=path), redirect_stdout(sys.stderr), ExitStack() as stack:
         ranks = stack.enter_context(join_ranks(config.device))
         console.quiet = ranks.rank > 0
-        evaluation = _sample_and_score(config, ranks, stack)
+        if save:
+            ranks.first(lambda: _reserve(OutputFolder(save), stack))
+        evaluation = _sample_and_score(config, ranks, stack, save)
         if ranks.rank > 0:
             return
-        write_records([_prompt_line(group, config) for group in evaluation.groups], output)
+        write_records([_prompt_line(group) for group in evaluation.groups], output)
         console.print(f"Each prompt's pass rate is in {output}")
         if rows and between:
             kept = [
                 group[0].prompt.record
                 for group in evaluation.groups
-                if _is_between(pass_at(1, group, config.solved), *between)
+                if _is_between(pass_at(1, group), *between)
             ]
             write_records(kept, rows)
             console.print(f"{len(kept)} of {len(evaluation.groups)} rows are in {rows}")
@@ -96,17 +105,36 @@ def _check_options(
         inputs.add(destination.resolve())
 
 
-def _sample_and_score(config: TrainConfig, ranks: Ranks, stack: ExitStack) -> Evaluation:
+def _reserve(folder: OutputFolder, stack: ExitStack) -> None:
+    if folder.path.is_dir() and any(folder.path.iterdir()):
+        raise ConfigError(f"{folder.path} is not empty; choose another folder", "--save")
+    stack.enter_context(folder.locked())
+
+
+def _save(
+    folder: OutputFolder, evaluation: Evaluation, step: int, config: TrainConfig, fingerprint: str
+) -> None:
+    folder.begin(config, RunInfo(fingerprint=fingerprint), None)
+    folder.files.write_rollouts("eval", step, (as_saved(each, step) for each in flatten(evaluation.groups)))
+    folder.files.log(step, {f"eval/{name}": value for name, value in evaluation.metrics.items()})
+    console.print(f"The completions are in {folder.path}")
+
+
+def _sample_and_score(config: TrainConfig, ranks: Ranks, stack: ExitStack, save: Path | None) -> Evaluation:
     folder, adapter = Path(config.model), None
     if (folder / "adapter_config.json").exists():
         base = json.loads((folder / "adapter_config.json").read_bytes())["base_model_name_or_path"]
         config, adapter = config.model_copy(update={"model": base}), folder
     with memory_errors("evaluating", TO_GENERATE):
         setup = RolloutSetup(config, ranks, stack, console.print)
+        ranks.first(lambda: check_rewards(config, setup))
         vllm_loads_model = runs_vllm_in_process(config, ranks) and adapter is None
         collector = setup.collector(None if vllm_loads_model else _frozen_policy(config, adapter, ranks))
         collector.generator.update_weights()
-        evaluation = evaluate(setup.eval_prompts, collector, _step_of(folder, config))
+        step = _step_of(folder, config)
+        evaluation = evaluate(setup.eval_prompts, collector, step)
+    if save and ranks.rank == 0:
+        _save(OutputFolder(save), evaluation, step, config, setup.service.fingerprint)
     Guards(config, ranks).check_evaluation(evaluation.groups)
     return evaluation
 
@@ -131,13 +159,13 @@ def _step_of(model: Path, config: TrainConfig) -> int:
     return config.steps if "final" in model.parts[-2:] else 0
 
 
-def _prompt_line(group: Group, config: TrainConfig) -> dict[str, Any]:
+def _prompt_line(group: Group) -> dict[str, Any]:
     prompt, scores = group[0].prompt, [rollout.result.score for rollout in group]
     return {
         "source": prompt.source.label,
         "row": prompt.row + 1,
         "id": prompt.sample.id,
-        "pass_rate": pass_at(1, group, config.solved),
+        "pass_rate": pass_at(1, group),
         "reward": mean(scores),
         "scores": scores,
         "prompt": prompt.sample.prompt,
@@ -165,7 +193,7 @@ def _summarise(evaluation: Evaluation, config: TrainConfig) -> dict[str, dict[st
             "reward_standard_error": _standard_error(rewards),
             "pass_at": {str(k): metrics[f"pass@{k}"] for k in counts},
             "pass_at_standard_error": {
-                str(k): _standard_error(pass_at(k, group, config.solved) for group in groups) for k in counts
+                str(k): _standard_error(pass_at(k, group) for group in groups) for k in counts
             },
             "metrics": metrics,
         }

@@ -8,9 +8,9 @@ from rewardline_trainer.failures import TO_GENERATE, TO_TRAIN, disk_errors, memo
 from rewardline_trainer.learner.update import Learner
 from rewardline_trainer.rollout.collector import Collector
 from rewardline_trainer.rollout.evaluation import evaluate
-from rewardline_trainer.rollout.feed import Feed
 from rewardline_trainer.rollout.prompts import Prompt
 from rewardline_trainer.rollout.rollouts import Metrics
+from rewardline_trainer.rollout.stream import GroupStream
 from rewardline_trainer.run.guards import Guards
 from rewardline_trainer.run.output import Output
 from rewardline_trainer.run.timing import StepTimer
@@ -19,7 +19,7 @@ from rewardline_trainer.run.timing import StepTimer
 @dataclass
 class Trainer:
     config: TrainConfig
-    feed: Feed
+    stream: GroupStream
     eval_prompts: list[Prompt]
     collector: Collector
     learner: Learner
@@ -34,7 +34,7 @@ class Trainer:
                 while self.output.step < self.config.steps:
                     self.guards.check_for_stop()
                     metrics = self._train_step(self.output.step)
-                    self.guards.check_gap(metrics["logprob_gap"])
+                    self.guards.check_gap(metrics["logprob_gap"], metrics["staleness"] or 0)
                     self.output.save_if_due()
                     self._evaluate_if_due()
                 self.output.save_final()
@@ -45,7 +45,7 @@ class Trainer:
     def _train_step(self, step: int) -> Metrics:
         generator, timer = self.collector.generator, StepTimer()
         with timer.phase("wait"):
-            rollouts = self.feed.generate_and_score(step)
+            rollouts = self.stream.take(step)
         self.output.write_rollouts("train", step + 1, rollouts.groups)
         self.guards.check_scores(rollouts.groups)
 
@@ -53,11 +53,9 @@ class Trainer:
         with timer.phase("train"), self.output.taking_step(rollouts), memory_errors("training", TO_TRAIN):
             batch = self.learner.estimate_advantages(rollouts.to_train)
             metrics = rollouts.metrics | self.learner.update(batch, step)
-        metrics |= self.feed.mixture.update_difficulty(rollouts.groups, step + 1)
+        metrics |= self.stream.mixture.update_difficulty(rollouts.groups, step + 1)
 
         try:
-            with timer.phase("wait"):
-                self.feed.wait_for_generation()
             with timer.phase("sync"):
                 generator.update_weights()
         finally:  # log the step even if the generator has failed

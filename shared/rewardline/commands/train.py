@@ -40,10 +40,15 @@ def evaluate(
     rows: Annotated[
         Path | None, typer.Option(help="Where to write the rows that are kept, as they were.")
     ] = None,
+    save: Annotated[
+        Path | None, typer.Option(help="A new folder for the scored completions, for `export` and `report`.")
+    ] = None,
 ) -> None:
     """Sample and score held-out prompts, without training."""
     require("train")
-    import_module("rewardline_trainer.evaluate").run(config, overrides or [], as_json, output, rows, between)
+    import_module("rewardline_trainer.evaluate").run(
+        config, overrides or [], as_json, output, rows, between, save
+    )
 
 
 def serve_vllm(

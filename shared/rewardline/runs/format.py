@@ -10,7 +10,7 @@ import re
 from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
@@ -19,11 +19,11 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from rewardline.errors import DataError
-from rewardline.sample import Sample
 from rewardline.client.schema import Result
+from rewardline.errors import DataError
 from rewardline.internal.json_text import decode, encode
 from rewardline.internal.text import printable
+from rewardline.sample import Sample
 
 FORMAT_VERSION = 1
 """Fields may be added within a version, so readers pass over those that they do not know."""
@@ -35,6 +35,7 @@ Metrics = dict[str, float | None]
 Model = TypeVar("Model", bound=BaseModel)
 
 _SAMPLE_FIELDS = tuple(Sample.model_fields)
+_OPTIONAL_FIELDS = ("source", "request", "solved", "other_sequences")
 _ROLLOUT_FILE = re.compile(r"(train|eval)-([0-9]+)\.jsonl")
 
 
@@ -55,6 +56,8 @@ class RunInfo(BaseModel):
     """Set for a recording of requests that gave no step: its steps are periods of this length."""
     started: float | None = None
     """When a recording began, in Unix time."""
+    eval_first_rows: bool = False
+    """An earlier release began the run, and evaluated the first `eval.limit` rows of each set."""
 
 
 class WatchPoint(BaseModel):
@@ -109,16 +112,17 @@ class SavedRollout:
     """Its data source's name, in a mixture."""
     request: str | None = None
     """In a recording, the same for the rollouts that were scored together."""
+    solved: bool | None = None
+    """The trainer's verdict. For a line without one, see `rewardline.runs.solved`."""
+    other_sequences: list[dict[str, Any]] = field(default_factory=list)
+    """The `prompt` and `completion` of each conversation that an agent had besides the scored one."""
 
     def to_line(self, completion_json: bytes | None = None) -> bytes:
         """`completion_json` takes the place of the sample's completion, and saves encoding a long one again."""
         line = {name: getattr(self.sample, name) for name in _SAMPLE_FIELDS}
         completion = line.pop("completion")
         line |= {"result": self.result, "step": self.step, "context": self.context}
-        if self.source is not None:
-            line["source"] = self.source
-        if self.request is not None:
-            line["request"] = self.request
+        line |= {name: value for name in _OPTIONAL_FIELDS if (value := getattr(self, name)) not in (None, [])}
         rest = encode(line | {"format_version": FORMAT_VERSION}).removeprefix(b"{")
         return b"".join([b'{"completion":', completion_json or encode(completion), b",", rest, b"\n"])
 
@@ -137,7 +141,8 @@ class SavedRollout:
         context = record["context"] if "context" in record else _context_of_old_line(sample, record["step"])
         if not isinstance(context, dict | None):
             raise DataError("context: it is not an object")
-        return cls(sample, result, record["step"], context, record.get("source"), record.get("request"))
+        optional = {name: record[name] for name in _OPTIONAL_FIELDS if record.get(name) is not None}
+        return cls(sample, result, record["step"], context, **optional)
 
     @property
     def group_key(self) -> bytes:

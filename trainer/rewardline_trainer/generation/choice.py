@@ -42,10 +42,12 @@ def choose_generator(
             f"This model changes its rotary factors past {lengths.rope_switch} tokens; expect a larger logprob_gap"
         )
     if settings.url:
-        server = VllmServer(settings, portal)
-        ranks.gather(lambda: server.wait_until_up(announce))
+        server = VllmServer(settings.url, settings.timeout, "generator", portal)
+        ranks.gather(lambda: server.wait_until_up(settings.startup_seconds, announce))
         dtype = str(pick_dtype(config.dtype, ranks.device)).removeprefix("torch.")
-        transport = ranks.first(lambda: server.check(config.model, dtype, lengths.acceptable, on_gpu))
+        transport = ranks.first(
+            lambda: server.check(config.model, dtype, lengths.acceptable, settings.weights, on_gpu)
+        )
         announce(f"Generating on vLLM at {server.url}, with weights sent by {transport}")
         if server.max_model_len < lengths.wanted:
             announce(f"Its --max-model-len ends episodes at {server.max_model_len} tokens")

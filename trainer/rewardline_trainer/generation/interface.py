@@ -8,7 +8,7 @@ from typing import Any, Literal, Protocol
 
 @dataclass(frozen=True)
 class Sampling:
-    """How all the episodes of one draw are sampled."""
+    """How all the episodes that start together are sampled."""
 
     episodes: int
     max_tokens: int
@@ -57,10 +57,10 @@ class Generator(Protocol):
         """Start on these, and set each one's `result` as it ends. Called on the event loop."""
 
     def work_until(self, finished: Future[Any]) -> None:
-        """Generate on the calling thread. A generator with devices of its own returns at once."""
+        """Wait for `finished`. A generator on the trainer's device generates meanwhile, and is left idle."""
 
     def sleep(self) -> None:
         """Leave the device's memory to the trainer until `update_weights`."""
 
     def update_weights(self) -> None:
-        """Sample from the policy's present weights from now on. Every rank calls this."""
+        """Sample from the policy's present weights from now on, even in mid-episode. Every rank calls this."""

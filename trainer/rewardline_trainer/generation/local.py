@@ -22,10 +22,10 @@ class LocalGenerator(ABC):
         self._submitted.put(requests)
 
     def work_until(self, finished: Future[Any]) -> None:
+        """Requests that are waiting when `finished` ends are served too, so that their scoring overlaps training."""
         finished.add_done_callback(lambda _: self.submit([]))  # ends the wait for requests
         unfinished = 0
-        # An error can finish the future early, and the engine must still be left idle.
-        while unfinished or not finished.done():
+        while unfinished or not finished.done() or not self._submitted.empty():
             for request in self._take(wait=unfinished == 0):
                 self._add(request)
                 unfinished += 1

@@ -24,11 +24,14 @@ class Batch:
     group_count: int
     mask: Tensor
     sampled_logprob: Tensor
-    """The generator's."""
+    """The generator's log-probabilities, each under the weights that sampled its token."""
     advantages: Tensor
     old_logprob: Tensor | None = None
-    """The trainer's, before the step's first update. With one update a step, that update's own pass gives them."""
+    """The trainer's log-probabilities before the step's first update. A lone update fills them in itself."""
     ref_logprob: Tensor | None = None
+    teacher_logprob: Tensor | None = None
+    teacher_weights: Tensor | None = None
+    """[rollouts], and 0 for a row that has no teacher."""
     old_value: Tensor | None = None
     value_targets: Tensor | None = None
     counted: list[int] = field(default_factory=list)

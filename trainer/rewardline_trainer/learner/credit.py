@@ -50,7 +50,7 @@ def _rewards_and_turns(batch: Batch) -> tuple[Tensor, Tensor]:
         ends = lengths.cumsum(0) - 1
         turns[row, : ends[-1] + 1] = torch.repeat_interleave(lengths)
         assert result.score is not None
-        if result.turns and len(result.turns) == len(ends):
+        if result.turns and len(result.turns) == len(ends) and len(rollout.episode.sequences) == 1:
             rewards[row, ends] = torch.tensor(result.turns, dtype=torch.float64)
         else:
             rewards[row, ends[-1]] = result.score
@@ -63,7 +63,8 @@ def _components(rollouts: list[Rollout]) -> dict[str, Tensor]:
         {(name, part.weight): part.counted_score for name, part in rollout.result.components.items()}
         for rollout in rollouts
     ]
-    columns = list(dict.fromkeys(column for row in rows for column in row))
+    # With only a teacher there are no rewards, and an estimator still needs a column.
+    columns = list(dict.fromkeys(column for row in rows for column in row)) or [("", 0.0)]
     scores = [[torch.nan if row.get(column) is None else row[column] for column in columns] for row in rows]
     return {
         "components": torch.tensor(scores, dtype=torch.float64),

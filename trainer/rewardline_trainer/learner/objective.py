@@ -32,7 +32,11 @@ class Objective:
         algorithm, loss, mask = self.algorithm, self.policy_loss, part(batch.mask)
         old, sampled = part(batch.old_logprob), part(batch.sampled_logprob)
         reference = None if batch.ref_logprob is None else part(batch.ref_logprob)
-        correction = algorithm.correction
+        advantages, correction = part(batch.advantages), algorithm.correction
+        if batch.teacher_weights is not None:
+            # Minus each token's reverse KL, held constant. `old` is the present policy's, however stale the token.
+            weights = batch.teacher_weights[rows, None].to(old.device)
+            advantages = advantages - weights * (old - part(batch.teacher_logprob))
         policy_loss, metrics = loss(
             step_size=size,
             token_weights=terms.correction_weights(correction, old, sampled) if correction else None,
@@ -41,7 +45,7 @@ class Objective:
             sampled_logprob=sampled,
             ref_logprob=reference,
             entropy=outputs.entropy,
-            advantages=part(batch.advantages),
+            advantages=advantages,
             action_mask=mask,
         )
 

@@ -1,9 +1,11 @@
 """Run a model over a batch's rows, in micro-batches that are shared among the ranks."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice, zip_longest
 
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from rewardline_torch.prefix_tree import PrefixTree
 from rewardline_trainer.config import TrainConfig
@@ -17,17 +19,32 @@ def micro_batches(
 ) -> Iterator[tuple[list[int], Outputs]]:
     """This rank's share of `rows`, a few at a time, with the policy's outputs for them.
 
-    FSDP needs every rank in each pass, so a rank that has run out of micro-batches runs empty ones.
+    FSDP needs every rank in each pass, so a rank with fewer passes than another runs empty ones.
     """
-    episodes, ranks = [batch.rollouts[row].episode for row in rows], policy.ranks
-    sequences = [episode.token_ids[:-1] for episode in episodes]
-    trees = pack(sequences, policy.sharing, config.micro_batch_tokens, ranks.rank, ranks.size)
-    most = max(ranks.gather(lambda: len(trees)))
-    for members, tree in trees:
-        targets = [Targets(episodes[at].sampled_places, episodes[at].sampled_ids) for at in members]
-        yield [rows[at] for at in members], policy(tree, targets, config.temperature, entropy)
-    for _ in range(most - len(trees)):
-        yield [], policy(PrefixTree([0], [0], [[0]]), [Targets([1], [0])], config.temperature)
+    episodes = [[each for each in batch.rollouts[row].episode.sequences if each.logprobs] for row in rows]
+    inputs, ranks = [[each.token_ids[:-1] for each in episode] for episode in episodes], policy.ranks
+    packed = pack(inputs, policy.sharing, config.micro_batch_tokens, ranks.rank, ranks.size)
+    passes_by_rank = ranks.gather(lambda: [len(trees) for _, trees in packed])
+    for index, counts in enumerate(zip_longest(*passes_by_rank, fillvalue=0)):
+        members, trees = packed[index] if index < len(packed) else ([], [])
+        targets = [Targets(each.sampled_places, each.sampled_ids) for at in members for each in episodes[at]]
+        remaining = iter(targets)
+        passes = [(tree, list(islice(remaining, len(tree.paths)))) for tree in trees]
+        passes += [(PrefixTree([0], [0], [[0]]), [Targets([1], [0])])] * (max(counts) - len(trees))
+        outputs = [policy(tree, wanted, config.temperature, entropy) for tree, wanted in passes]
+        lengths = [[len(each.logprobs) for each in episodes[at]] for at in members]
+        logprob, *others = zip(*outputs, strict=True)
+        optional = (None if each[0] is None else _join(each, lengths) for each in others)
+        yield [rows[at] for at in members], Outputs(_join(logprob, lengths), *optional)
+
+
+def _join(passes: Sequence[Tensor], lengths: list[list[int]]) -> Tensor:
+    """From a row for each sequence to a row for each episode. `lengths` has each episode's sequences'."""
+    sequences = [row for output in passes for row in output]
+    sizes = [size for episode in lengths for size in episode]
+    # An empty pass adds no token, but stays in the graph, so that this rank joins its backward pass too.
+    flat = torch.cat([row[:size] for row, size in zip_longest(sequences, sizes, fillvalue=0)])
+    return pad_sequence(list(flat.split([sum(episode) for episode in lengths] or [0])), batch_first=True)
 
 
 @torch.no_grad()

@@ -43,6 +43,10 @@ def build_recipe(config: TrainConfig) -> Recipe:
     with within("algorithm.advantage"):
         estimator = create_advantage(algorithm.advantage.type, **algorithm.advantage.model_extra or {})
     _check(config, estimator)
+    if config.teachers and "advantages" not in loss.inputs:
+        raise ConfigError(
+            f"acts through the advantages, which {algorithm.loss.type} does not read", "teacher"
+        )
     kl, critic = algorithm.kl, "values" in estimator.inputs
     other_gradients = (
         critic or (kl and kl.place == "loss") or (algorithm.entropy and algorithm.entropy.coefficient)
@@ -60,7 +64,8 @@ def build_recipe(config: TrainConfig) -> Recipe:
 
 def _check(config: TrainConfig, estimator: Estimator) -> None:
     algorithm, kl, name = config.algorithm, config.algorithm.kl, config.algorithm.advantage.type
-    if config.group_size < 2 and ("groups" in estimator.inputs or algorithm.dynamic_sampling):
+    has_rewards = any(map(config.is_scored, config.train_sources))
+    if config.group_size < 2 and has_rewards and ("groups" in estimator.inputs or algorithm.dynamic_sampling):
         who = name if "groups" in estimator.inputs else "dynamic sampling"
         raise ConfigError(f"must be at least 2: {who} compares the completions of one prompt", "group_size")
     if algorithm.minibatches > config.prompts_per_step:

@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from itertools import chain
 from statistics import fmean
@@ -22,14 +22,23 @@ from rewardline_trainer.learner.credit import assign_advantages
 from rewardline_trainer.learner.objective import Objective
 from rewardline_trainer.learner.passes import logprobs_and_values, micro_batches
 from rewardline_trainer.learner.recipe import Recipe
+from rewardline_trainer.learner.teacher import Teacher
 from rewardline_trainer.model.policy import Policy
 from rewardline_trainer.rollout.rollouts import Metrics, Rollout
 
 
 class Learner:
-    def __init__(self, policy: Policy, reference: Policy | None, recipe: Recipe, config: TrainConfig) -> None:
+    def __init__(
+        self,
+        policy: Policy,
+        reference: Policy | None,
+        recipe: Recipe,
+        config: TrainConfig,
+        teachers: Mapping[str, Teacher] | None = None,
+    ) -> None:
         """With an adapter there is no `reference`: it is the policy with the adapter off."""
         self.policy, self._reference, self._recipe, self._config = policy, reference, recipe, config
+        self._teachers = teachers or {}
         algorithm = self._algorithm = config.algorithm
         self._value = algorithm.value or ValueConfig()
         self._objective = Objective(algorithm, recipe.loss, algorithm.kl.coefficient if algorithm.kl else 0.0)
@@ -58,8 +67,11 @@ class Learner:
 
         cut_off = [rollout.sample.finish_reason == "length" for rollout in batch.rollouts]
         batch.counted = [row for row in rows if not (algorithm.mask_truncated and cut_off[row])]
+        taught = self._ask_teachers(batch)
         trained = [
-            row for row in batch.counted if not recipe.skips_zero_advantage or batch.advantages[row].any()
+            row
+            for row in batch.counted
+            if not recipe.skips_zero_advantage or row in taught or batch.advantages[row].any()
         ]
         batch.trained = set(trained)
         if not needs_outputs_first:
@@ -90,6 +102,11 @@ class Learner:
         assert batch.old_logprob is not None
         trained = sorted(batch.trained)
         gaps = (batch.old_logprob - batch.sampled_logprob)[trained].abs()
+        if batch.teacher_weights is not None and batch.teacher_logprob is not None:
+            taught = batch.teacher_weights.nonzero()[:, 0].tolist()
+            metrics["teacher_kl"] = float(
+                (batch.old_logprob - batch.teacher_logprob)[taught].sum()
+            ) / batch.tokens(taught)
         return metrics | {"logprob_gap": float(gaps.sum()) / batch.tokens(trained)}
 
     def backward(self, batch: Batch, rows: list[int]) -> dict[str, float]:
@@ -106,7 +123,7 @@ class Learner:
             self.policy, batch, trained, self._config, self._recipe.needs_entropy
         ):
             if not members:  # an empty micro-batch: this rank must still join the gradient reduction
-                torch.cat([each[:0] for each in outputs if each is not None]).sum().backward()
+                torch.cat([each for each in outputs if each is not None]).sum().backward()
                 continue
             if is_first_pass:
                 batch.old_logprob[members, : outputs.logprob.shape[1]] = outputs.logprob.detach().cpu()
@@ -130,6 +147,20 @@ class Learner:
                 batch.ref_logprob, _ = logprobs_and_values(
                     self._reference or self.policy, batch, rows, self._config
                 )
+
+    def _ask_teachers(self, batch: Batch) -> set[int]:
+        """Fill in the teachers' log-probabilities and weights, and return the rows that have a teacher."""
+        if not self._teachers:
+            return set()
+        weights, rows_by_teacher = torch.zeros(len(batch.rollouts)), defaultdict(list)
+        for row in batch.counted:
+            if teacher := batch.rollouts[row].prompt.source.teacher:
+                weights[row] = teacher.weight
+                rows_by_teacher[teacher.key].append(row)
+        if rows_by_teacher:
+            logprobs = [self._teachers[key].logprobs(batch, rows) for key, rows in rows_by_teacher.items()]
+            batch.teacher_logprob, batch.teacher_weights = torch.stack(logprobs).sum(0), weights
+        return set(chain.from_iterable(rows_by_teacher.values()))
 
     def _kl_penalty(self, batch: Batch) -> Tensor:
         assert batch.old_logprob is not None

@@ -32,23 +32,30 @@ class Sharing:
 
 
 def pack(
-    sequences: Sequence[Sequence[int]], sharing: Sharing, budget: int, rank: int = 0, ranks: int = 1
-) -> list[tuple[list[int], PrefixTree]]:
-    """Trees that cover a rank's share of `sequences`, each with the indices of those it holds.
+    episodes: Sequence[Sequence[list[int]]], sharing: Sharing, budget: int, rank: int = 0, ranks: int = 1
+) -> list[tuple[list[int], list[PrefixTree]]]:
+    """A rank's micro-batches: the indices of some episodes, and trees that hold their sequences in order.
 
-    The sorted sequences are cut into shares with equal token counts, which keeps most groups together.
+    The sorted episodes are cut into shares with equal token counts, which keeps most groups together. An
+    episode is never split, so a micro-batch has several trees if that episode's sequences do not fit one.
     """
-    packed: list[tuple[list[int], PrefixTree]] = []
-    total, before = sum(map(len, sequences)), 0
-    for index in sorted(range(len(sequences)), key=lambda index: list(sequences[index])):
-        sequence = sequences[index]
-        middle = before + len(sequence) // 2
-        before += len(sequence)
+    packed: list[tuple[list[int], list[PrefixTree]]] = []
+    sizes = [sum(map(len, episode)) for episode in episodes]
+    total, before = sum(sizes), 0
+    for index in sorted(range(len(episodes)), key=lambda index: list(episodes[index])):
+        middle = before + sizes[index] // 2
+        before += sizes[index]
         if middle * ranks // total != rank:
             continue
-        if not packed or not sharing.should_add(packed[-1][1], sequence, budget):
-            packed.append(([], PrefixTree()))
-        members, tree = packed[-1]
+        first, *others = episodes[index]
+        trees = packed[-1][1] if packed else []
+        if len(trees) != 1 or not sharing.should_add(trees[0], first, budget):
+            packed.append(([], [PrefixTree()]))
+        members, trees = packed[-1]
         members.append(index)
-        tree.add(sequence)
+        trees[0].add(first)
+        for sequence in others:
+            if not sharing.should_add(trees[-1], sequence, budget):
+                trees.append(PrefixTree())
+            trees[-1].add(sequence)
     return packed

@@ -1,18 +1,14 @@
-"""From prompts to rollouts. Episodes advance independently, and each group is scored as soon as it has ended."""
+"""From prompts to scored groups. Episodes advance independently, and a group is scored as soon as it ends."""
 
 import asyncio
 import random
 import time
-from collections.abc import Callable, Coroutine, Iterable, Sequence
-from concurrent.futures import Future
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
 
 import anyio
 from anyio.from_thread import BlockingPortal
 
-from rewardline import Component, Result
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.distributed import Ranks
 from rewardline_trainer.generation.interface import Completion, Generator, Request, Sampling
@@ -20,39 +16,26 @@ from rewardline_trainer.rollout.environments.interface import EnvironmentFactory
 from rewardline_trainer.rollout.episode import Episode
 from rewardline_trainer.rollout.play import Player
 from rewardline_trainer.rollout.prompts import Prompt
-from rewardline_trainer.rollout.rollouts import Group, Rollout
+from rewardline_trainer.rollout.rollouts import Group, Metrics, sampled_tokens
 from rewardline_trainer.rollout.service import RewardService
 from rewardline_trainer.rollout.template import ChatTemplate
 
-
-@dataclass(frozen=True)
-class Collected:
-    groups: list[Group]
-    generate_seconds: float
-    score_seconds: float
-    """From the end of generation to the last score."""
+POLL_SECONDS = 0.02
 
 
-@dataclass
-class Draw:
-    """Groups in progress. Each rank plays and scores its share, and every rank receives all the groups."""
+@dataclass(eq=False)
+class Job:
+    """One prompt's group on its way. One rank plays and scores it, and every rank receives the result."""
 
-    ranks: Ranks
-    generation: Future[float] = field(default_factory=Future)
-    """The time at which generation ended."""
-    share: Future[Collected] = field(default_factory=Future)
-
-    def wait_for_generation(self) -> None:
-        self.ranks.gather(self.generation.result)
-
-    def result(self) -> Collected:
-        shares = self.ranks.gather(self.share.result)
-        count = sum(len(share.groups) for share in shares)
-        return Collected(
-            [shares[index % len(shares)].groups[index // len(shares)] for index in range(count)],
-            max(share.generate_seconds for share in shares),
-            max(share.score_seconds for share in shares),
-        )
+    prompt: Prompt
+    name: str
+    step: int
+    """The step of the weights when it started. No token is older."""
+    started: float = field(default_factory=time.time)
+    generated: float = 0.0
+    scored: float = 0.0
+    group: Group = field(default_factory=list)
+    """Empty until it is scored."""
 
 
 @dataclass
@@ -66,78 +49,64 @@ class Collector:
     ranks: Ranks
     portal: BlockingPortal
     """An event loop in the background, on which the episodes run."""
-    _generation_lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+    _tasks: dict[Job, asyncio.Task[tuple[Group, float, float]]] = field(default_factory=dict)
     _episode_slots: dict[str, asyncio.Semaphore] = field(default_factory=dict)
     _unsent: list[Request] = field(default_factory=list)
-    _tasks: set[asyncio.Task[Any]] = field(default_factory=set)
 
-    def start(self, prompts: Sequence[Prompt], n: int, step: int, label: str, temperature: float) -> Draw:
-        """Returns at once if the generator has devices of its own, and else when generation ends.
-
-        `label` names the groups, and seeds their sampling.
-        """
+    def start(
+        self, prompts: Sequence[Prompt], n: int, step: int, label: str, temperature: float
+    ) -> list[Job]:
+        """Start a group of `n` for each prompt. `label` names the groups, and seeds their sampling."""
         seed = random.Random(f"{self.config.seed}/{label}").getrandbits(48)
-        sampling = Sampling(
-            len(prompts) * n, self.config.max_new_tokens, temperature, self.template.stop_ids, seed
-        )
-        by_group = {
-            index: [self._player(prompts[index], index * n + member, sampling, step) for member in range(n)]
-            for index in range(self.ranks.rank, len(prompts), self.ranks.size)
-        }
-        draw = Draw(self.ranks)
-        draw.share = self.portal.start_task_soon(self._collect, by_group, step, label, draw.generation)
-        self.generator.work_until(draw.generation)
-        return draw
+        max_tokens, stop_ids = self.config.max_new_tokens, self.template.stop_ids
+        sampling = Sampling(len(prompts) * n, max_tokens, temperature, stop_ids, seed)
+        jobs = [Job(prompt, f"{label}/{index}", step) for index, prompt in enumerate(prompts)]
+
+        def create_tasks() -> None:
+            for index in range(self.ranks.rank, len(jobs), self.ranks.size):
+                self._tasks[jobs[index]] = asyncio.create_task(self._run(jobs[index], index, n, sampling))
+
+        self.portal.call(create_tasks)
+        return jobs
+
+    def wait(self, needed: Sequence[Job], watched: Sequence[Job]) -> None:
+        """Generate until `needed` are scored, and fill in each of `watched` that is. Every rank calls this."""
+
+        def own_results() -> dict[int, tuple[Group, float, float]]:
+            self.generator.work_until(self.portal.start_task_soon(self._until_done, needed))
+            done = [at for at, job in enumerate(watched) if job in self._tasks and self._tasks[job].done()]
+            return {at: self._tasks.pop(watched[at]).result() for at in done}
+
+        for results in self.ranks.gather(own_results):
+            for at, result in results.items():
+                watched[at].group, watched[at].generated, watched[at].scored = result
 
     async def cancel(self) -> None:
-        """End the draws that are under way, and wait until their environments are closed."""
-        for task in self._tasks:
+        """End the groups that are under way, and wait until their environments are closed."""
+        for task in self._tasks.values():
             task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(*self._tasks.values(), return_exceptions=True)
 
-    def _player(self, prompt: Prompt, number: int, sampling: Sampling, step: int) -> Player:
-        episode = Episode(version=step)
-        return Player(
-            prompt, number, sampling, episode, self.template, self._generate, self.generator.max_length
-        )
+    async def _until_done(self, needed: Sequence[Job]) -> None:
+        if tasks := [self._tasks[job] for job in needed if job in self._tasks]:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_EXCEPTION)
+        else:
+            await asyncio.sleep(POLL_SECONDS)
 
-    async def _collect(
-        self, by_group: dict[int, list[Player]], step: int, label: str, generation: Future[float]
-    ) -> Collected:
-        groups: dict[int, Group] = {}
-        playing = {index: len(players) for index, players in by_group.items()}
-
-        def end_generation() -> None:
-            generation.set_result(time.perf_counter())
-            self._generation_lock.release()
-
-        async def play(index: int, player: Player) -> None:
-            await self._play(player, seed=(player.sampling.seed + index) % 2**31)
-            playing[index] -= 1
-            if playing[index] > 0:
-                return
-            del playing[index]
-            if not playing:
-                end_generation()
-            groups[index] = await self._score(by_group[index], f"{label}/{index}", step, label == "eval")
-
-        task = asyncio.current_task()
-        assert task is not None
-        self._tasks.add(task)
-        task.add_done_callback(self._tasks.discard)
-        await self._generation_lock.acquire()
-        began = time.perf_counter()
+    async def _run(self, job: Job, index: int, n: int, sampling: Sampling) -> tuple[Group, float, float]:
+        """The scored group, and the times at which its generation and its scoring ended."""
+        shared = self.template, self._generate, self.generator.max_length
+        players = [
+            Player(job.prompt, index * n + at, sampling, Episode(job.step), *shared) for at in range(n)
+        ]
         try:
-            await _run_all(
-                partial(play, index, player) for index, players in by_group.items() for player in players
-            )
-        finally:
-            if not generation.done():  # there was nothing to play, or an error, which `result` raises
-                end_generation()
-        generated = generation.result()
-        return Collected(
-            [groups[index] for index in by_group], generated - began, time.perf_counter() - generated
-        )
+            async with anyio.create_task_group() as episodes:
+                for player in players:
+                    episodes.start_soon(self._play, player, (sampling.seed + index) % 2**31)
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        generated = time.time()
+        return await self.service.score(players, job.name, job.step), generated, time.time()
 
     async def _play(self, player: Player, seed: int) -> None:
         if (settings := player.prompt.source.environment) is None:
@@ -157,37 +126,12 @@ class Collector:
         requests, self._unsent = self._unsent, []
         self.generator.submit(requests)
 
-    async def _score(self, players: list[Player], group: str, step: int, is_eval: bool) -> Group:
-        samples = [player.sample(group) for player in players]
-        context = {
-            "step": step,
-            "global_step": step,
-            "max_steps": self.config.steps,
-            "run": self.config.output.name,
-        }
-        if is_eval:
-            context["eval"] = True
-        valid = [sample for sample, player in zip(samples, players, strict=True) if player.failure is None]
-        scored = iter(await self.service.score(valid, players[0].prompt.source, context))
-        results = [_unscored(player) if player.failure else next(scored) for player in players]
-        return [
-            Rollout(player.prompt, player.episode, sample, result, context, player.activity)
-            for player, sample, result in zip(players, samples, results, strict=True)
-        ]
 
-
-def _unscored(player: Player) -> Result:
-    component = Component(score=None, status="error", reason=player.failure or "")
-    return Result(
-        id=player.prompt.sample.id, score=None, status="error", components={"environment": component}
-    )
-
-
-async def _run_all(tasks: Iterable[Callable[[], Coroutine[Any, Any, None]]]) -> None:
-    """If one fails the others are cancelled and awaited, so that their environments are closed."""
-    try:
-        async with anyio.create_task_group() as group:
-            for task in tasks:
-                group.start_soon(task)
-    except ExceptionGroup as errors:
-        raise errors.exceptions[0] from None
+def timing_metrics(jobs: Sequence[Job]) -> Metrics:
+    generated = max(job.generated for job in jobs)
+    seconds = generated - min(job.started for job in jobs)
+    return {
+        "seconds/generate": seconds,
+        "seconds/score": max(job.scored for job in jobs) - generated,
+        "tokens_per_second/generate": sampled_tokens(job.group for job in jobs) / seconds,
+    }

@@ -3,9 +3,9 @@
 import random
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
 
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.rollout.prompts import Prompt
@@ -21,6 +21,15 @@ class Cursor:
     seen: int = 0
     by_source: dict[str, int] = field(default_factory=dict)
     """How far each source's shuffled epochs have been read, prompts that were set aside included."""
+    returned: tuple[str, ...] = ()
+    """Prompts, as `source/row`, that were read but not trained on. They come first."""
+
+    @property
+    def started(self) -> int:
+        return self.seen - len(self.returned)
+
+    def returning(self, prompts: Sequence[Prompt]) -> "Cursor":
+        return replace(self, returned=(*map(_key, prompts), *self.returned))
 
 
 @dataclass
@@ -43,14 +52,17 @@ class Mixture:
         self._phase = random.Random(f"{config.seed}/mixture").random()
 
     def take(self, cursor: Cursor, count: int) -> tuple[list[Prompt], Cursor]:
-        taken, read = [], dict(cursor.by_source)
-        for place in range(cursor.seen, cursor.seen + count):
+        # A returned prompt that the data no longer has is skipped.
+        known = {_key(each): each for each in chain(*self._sources)} if cursor.returned else {}
+        taken, read = [known[key] for key in cursor.returned[:count] if key in known], dict(cursor.by_source)
+        seen = cursor.seen + count - len(taken)
+        for place in range(cursor.seen, seen):
             # Multiples of the golden ratio spread evenly, so even a short stretch has the weights' shares.
             prompts = self._sources[bisect_right(self._bounds, (self._phase + place * GOLDEN_RATIO) % 1)]
             name = prompts[0].source.name or ""
             prompt, read[name] = self._next(prompts, read.get(name, 0))
             taken.append(prompt)
-        return taken, Cursor(cursor.seen + count, read)
+        return taken, Cursor(seen, read, cursor.returned[count:])
 
     def update_difficulty(self, groups: Sequence[Sequence[Rollout]], step: int) -> dict[str, float]:
         """Set aside the prompts that keep being solved, and bring back those whose time is up."""
@@ -61,7 +73,7 @@ class Mixture:
             del returns_at[key]
         for group in groups:
             key = _key(group[0].prompt)
-            verdicts = [self._config.solved.verdict(rollout.result) for rollout in group]
+            verdicts = [rollout.solved for rollout in group]
             if False in verdicts:
                 streaks.pop(key, None)
             elif None not in verdicts:

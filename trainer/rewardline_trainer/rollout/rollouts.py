@@ -7,21 +7,11 @@ from statistics import fmean
 from typing import Any
 
 from rewardline import Result, Sample
-from rewardline_trainer.rollout.episode import Episode
+from rewardline_trainer.rollout.episode import Activity, Episode
 from rewardline_trainer.rollout.prompts import Prompt
 
 Metrics = dict[str, float | None]
 Listener = Callable[[int, Metrics], None]
-
-
-@dataclass
-class Activity:
-    """What an episode did in its environment."""
-
-    calls: int = 0
-    failed_calls: int = 0
-    seconds: float = 0.0
-    out_of_turns: bool = False
 
 
 @dataclass(frozen=True)
@@ -33,6 +23,7 @@ class Rollout:
     result: Result
     context: dict[str, Any] = field(default_factory=dict)
     activity: Activity | None = None
+    solved: bool | None = None
 
 
 Group = list[Rollout]
@@ -56,7 +47,7 @@ def by_source(groups: Iterable[Group]) -> dict[str, list[Group]]:
 
 
 def with_sources(groups: Sequence[Group], measure: Callable[[Sequence[Group]], Metrics]) -> Metrics:
-    """`measure` of all the groups, and of each source's."""
+    """Measure all the groups together, and then each source's."""
     metrics = measure(groups)
     for source, own in by_source(groups).items():
         metrics |= {f"source/{source}/{name}": value for name, value in measure(own).items()}
@@ -72,7 +63,7 @@ def rollout_metrics(groups: Sequence[Group]) -> Metrics:
             components[name].append(component.score)
     tokens = sampled_tokens(groups)
     metrics: Metrics = {
-        "reward": mean(result.score for result in results),
+        "reward": mean(result.score for result in results if result.components),
         **{f"reward/{name}": mean(scores) for name, scores in components.items()},
         "null_share": fmean(result.score is None for result in results),
         "no_spread_share": fmean(not has_spread(group) for group in groups),
@@ -82,8 +73,12 @@ def rollout_metrics(groups: Sequence[Group]) -> Metrics:
         "truncated_share": fmean(rollout.sample.finish_reason == "length" for rollout in rollouts),
     }
     if activities := [rollout.activity for rollout in rollouts if rollout.activity]:
+        episodes = [rollout.episode for rollout in rollouts if rollout.activity]
         metrics |= {
-            "turns": fmean(len(rollout.episode.turn_lengths) for rollout in rollouts if rollout.activity),
+            "turns": fmean(len(each.turn_lengths) for each in episodes),
+            "sequences": fmean(len(each.sequences) for each in episodes),
+            "crashed_share": fmean(each.crashed for each in activities),
+            "outage_share": fmean(each.outage for each in activities),
             "tool_calls": fmean(each.calls for each in activities),
             "failed_tool_calls": fmean(each.failed_calls for each in activities),
             "out_of_turns_share": fmean(each.out_of_turns for each in activities),

@@ -17,22 +17,27 @@ from rewardline_trainer.model.loading import load_model_config
 from rewardline_trainer.model.policy import Policy
 from rewardline_trainer.rollout.collector import Collector
 from rewardline_trainer.rollout.environments.choice import choose_environment, has_tools
-from rewardline_trainer.rollout.evaluation import read_eval_prompts
-from rewardline_trainer.rollout.prompts import read_prompts
+from rewardline_trainer.rollout.evaluation import spread
+from rewardline_trainer.rollout.prompts import Prompt, read_prompts
 from rewardline_trainer.rollout.service import RewardService
 from rewardline_trainer.rollout.template import ChatTemplate
 
 
 class RolloutSetup:
     def __init__(
-        self, config: TrainConfig, ranks: Ranks, stack: ExitStack, announce: Callable[[str], None]
+        self,
+        config: TrainConfig,
+        ranks: Ranks,
+        stack: ExitStack,
+        announce: Callable[[str], None],
+        eval_first_rows: bool = False,
     ) -> None:
         if runs_vllm_in_process(config, ranks):
             require("vllm")
         transformers.logging.disable_progress_bar()
         self._config, self._ranks = config, ranks
         self.portal = stack.enter_context(start_blocking_portal())
-        self.service = RewardService.open(config, ranks, self.portal, stack)
+        self.service = RewardService(config, ranks, self.portal, stack)
         self.template = ChatTemplate.load(config)
         self._environments = {}
         for settings in config.environments:
@@ -43,10 +48,13 @@ class RolloutSetup:
         self.train_prompts = [
             read_prompts(each, self.template, config, announce) for each in config.train_sources
         ]
-        self.eval_prompts = read_eval_prompts(self.template, config, announce)
+        self.eval_prompts: list[Prompt] = []
+        for source in config.eval_sources:
+            prompts, limit = read_prompts(source, self.template, config, announce), config.eval.limit
+            self.eval_prompts += spread(prompts, limit) if limit and not eval_first_rows else prompts[:limit]
         sizes = [len(prompt.rendered.token_ids) for prompt in chain(*self.train_prompts, self.eval_prompts)]
-        self._lengths = Lengths.of(config, load_model_config(config.model), sizes)
-        self._make_generator = choose_generator(config, self._lengths, ranks, self.portal, announce)
+        self.lengths = Lengths.of(config, load_model_config(config.model), sizes)
+        self._make_generator = choose_generator(config, self.lengths, ranks, self.portal, announce)
         self._stack = stack
 
     def collector(self, policy: Policy | None) -> Collector:
@@ -55,7 +63,7 @@ class RolloutSetup:
         if policy:
             generator = self._make_generator(policy)
         else:
-            generator = VllmGenerator(None, config, ranks.device, self._lengths.wanted)
+            generator = VllmGenerator(None, config, ranks.device, self.lengths.wanted)
         collector = Collector(
             config, generator, self.template, self.service, self._environments, ranks, self.portal
         )

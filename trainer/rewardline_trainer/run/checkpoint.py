@@ -49,7 +49,8 @@ class Checkpoint:
     def read(cls, path: Path) -> Self:
         state = _read_state(path / "state.json")
         # Before version 3 a run had one source, without a name.
-        cursor = Cursor(state["prompts_seen"], state.get("prompts_read", {"": state["prompts_seen"]}))
+        read = state.get("prompts_read", {"": state["prompts_seen"]})
+        cursor = Cursor(state["prompts_seen"], read, tuple(state.get("prompts_returned", ())))
         position = Position(
             state["fingerprint"], state["step"], cursor, Difficulty(**state.get("difficulty", {}))
         )
@@ -127,6 +128,7 @@ def save_checkpoint(folder: Path, learner: Learner, tokenizer: Any, position: Po
             "step": position.step,
             "prompts_seen": position.cursor.seen,
             "prompts_read": position.cursor.by_source,
+            "prompts_returned": position.cursor.returned,
             "difficulty": asdict(position.difficulty),
             "fingerprint": position.fingerprint,
             "kl_coefficient": learner.adapted_kl_coefficient,

@@ -1,4 +1,4 @@
-"""The output folder: its lock, its checkpoints and its final model. `run_format` has the rest of it."""
+"""The output folder: its lock, its checkpoints and its final model. `rewardline.runs.format` has the rest of it."""
 
 import os
 import shutil
@@ -8,9 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from pydantic import RootModel
 
 from rewardline import ConfigError
 from rewardline.internal.config import dump_yaml
+from rewardline.internal.credentials import mask_settings
 from rewardline.runs.format import RunFolder, RunInfo
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.distributed import Ranks
@@ -79,8 +81,9 @@ class OutputFolder:
     def last_complete_checkpoint(self) -> Path | None:
         return next((path for path in reversed(self._checkpoints()) if not find_damage(path)), None)
 
-    def begin(self, config: TrainConfig, fingerprint: str, resumed_step: int | None) -> None:
-        self.files.begin(RunInfo(fingerprint=fingerprint), dump_yaml(config), resumed_step)
+    def begin(self, config: TrainConfig, info: RunInfo, resumed_step: int | None) -> None:
+        settings = mask_settings(config.model_dump(mode="json"))
+        self.files.begin(info, dump_yaml(RootModel[Any](settings)), resumed_step)
 
     def save_checkpoint(self, learner: Learner, tokenizer: Any, position: Position, keep: int) -> Path:
         """Every rank calls this."""

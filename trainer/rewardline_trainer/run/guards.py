@@ -13,9 +13,9 @@ from rewardline_trainer.distributed import Ranks
 from rewardline_trainer.rollout.rollouts import Group, by_source, flatten
 from rewardline_trainer.run.progress import console
 
-# Null scores are judged over several steps, so that one unlucky draw of broken rows ends no run.
+# Null scores are judged over several steps, so that one unlucky batch of broken rows ends no run.
 NULL_WINDOW_STEPS = 5
-# With overlap the gap includes the last update, and one large update is no fault.
+# With overlap the gap includes the latest updates, and one large update is no fault.
 OVERLAP_STEPS = 3
 
 
@@ -25,7 +25,7 @@ class Guards:
         self._signal: str | None = None
         self._results: dict[str, deque[list[Result]]] = {}
         """Each source's results in its latest steps. The empty name holds the whole run's."""
-        self._gaps: deque[float] = deque(maxlen=OVERLAP_STEPS if config.overlap else 1)
+        self._large_gaps = 0
         self._gap_was_ever_small = False
 
     @contextmanager
@@ -59,16 +59,17 @@ class Guards:
         for name, own in (by_source(groups) or {"": list(groups)}).items():
             self._check_null_share([rollout.result for rollout in flatten(own)], name)
 
-    def check_gap(self, gap: float | None) -> None:
+    def check_gap(self, gap: float | None, staleness: float = 0) -> None:
         if gap is None or (bound := self._config.max_logprob_gap) is None:
             return
-        self._gaps.append(gap)
-        self._gap_was_ever_small |= gap <= bound
-        # Written so that NaN counts as a large gap.
-        if len(self._gaps) == self._gaps.maxlen and not any(each <= bound for each in self._gaps):
+        is_small = gap <= bound * max(staleness, 1)  # false for NaN
+        self._gap_was_ever_small |= is_small
+        self._large_gaps = 0 if is_small else self._large_gaps + 1
+        if self._large_gaps >= (OVERLAP_STEPS if self._config.overlap else 1):
+            allowance = f" times a staleness of {staleness:g}" if staleness > 1 else ""
             raise RewardlineError(
                 f"the generator's and the trainer's log-probabilities differ by {gap:.3g} a token, "
-                f"above max_logprob_gap ({bound:g}). {self._likely_cause()}"
+                f"above max_logprob_gap ({bound:g}){allowance}. {self._likely_cause()}"
             )
 
     def _check_null_share(self, results: Sequence[Result], source: str) -> None:
@@ -95,7 +96,7 @@ class Guards:
             )
         if self._config.overlap:
             return (
-                "With `overlap` it includes one step's change to the policy, so the learning rate may be too high. "
+                "With `overlap` it includes the latest changes to the policy, so the learning rate may be too high. "
                 "If it stays without `overlap`, new weights are not reaching the generator"
             )
         if self._config.generator.url:

@@ -11,10 +11,22 @@ from rewardline.runs.format import Kind, SavedRollout
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.failures import MachineFailure, disk_errors, memory_errors
 from rewardline_trainer.learner.update import Learner
-from rewardline_trainer.rollout.feed import StepRollouts
-from rewardline_trainer.rollout.rollouts import Group, Listener, Metrics, flatten
+from rewardline_trainer.rollout.rollouts import Group, Listener, Metrics, Rollout, flatten
+from rewardline_trainer.rollout.stream import StepRollouts
 from rewardline_trainer.run.checkpoint import Position
 from rewardline_trainer.run.folder import OutputFolder
+
+
+def as_saved(rollout: Rollout, step: int) -> SavedRollout:
+    return SavedRollout(
+        rollout.sample,
+        rollout.result,
+        step,
+        rollout.context,
+        rollout.prompt.source.name,
+        solved=rollout.solved,
+        other_sequences=rollout.episode.other_sequences,
+    )
 
 
 @dataclass
@@ -57,10 +69,7 @@ class Output:
 
     def write_rollouts(self, kind: Kind, step: int, groups: Sequence[Group]) -> None:
         if self.learner.policy.ranks.rank == 0:
-            saved = (
-                SavedRollout(each.sample, each.result, step, each.context, each.prompt.source.name)
-                for each in flatten(groups)
-            )
+            saved = (as_saved(each, step) for each in flatten(groups))
             self.folder.files.write_rollouts(kind, step, saved)
 
     def needs_evaluation(self) -> bool:

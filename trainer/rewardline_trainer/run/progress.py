@@ -15,6 +15,7 @@ _SHOWN = {
     "reward": ".3f",
     "loss": "+.4f",
     "kl": ".1e",
+    "teacher_kl": ".3f",
     "explained_variance": ".2f",
     "completion_tokens": ".1f",
     "turns": ".1f",

@@ -3,14 +3,17 @@
 from collections.abc import Iterator
 from typing import Any
 
+from pydantic import field_validator
+
 from rewardline import Client, ConfigError, RewardlineError, RewardSpec
 from rewardline.commands.rescore import rescore_last_step
 from rewardline.internal.config import parse_yaml
-from rewardline.internal.credentials import mask_settings
+from rewardline.internal.credentials import MASK, find_masked, mask_settings
 from rewardline.internal.fingerprint import describe_change
 from rewardline.runs.format import RunFolder
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.rollout.service import RewardService
+from rewardline_trainer.run.checkpoint import Checkpoint
 
 
 def earlier_settings(files: RunFolder) -> dict[str, Any]:
@@ -21,12 +24,25 @@ def earlier_settings(files: RunFolder) -> dict[str, Any]:
     return settings if isinstance(settings, dict) else {}
 
 
-def keep_eval_order(config: TrainConfig, earlier: dict[str, Any]) -> TrainConfig:
-    """A resumed run evaluates the same rows. Runs saved before `eval.order` existed took the first rows."""
-    if "order" in config.eval.model_fields_set:
-        return config
-    order = earlier.get("eval", {}).get("order", "first")
-    return config.model_copy(update={"eval": config.eval.model_copy(update={"order": order})})
+class ResumedConfig(TrainConfig):
+    """Also reads a saved `config.yaml` that has `eval.order`, which `evaluates_first_rows` then honours."""
+
+    @field_validator("eval", mode="before")
+    @classmethod
+    def _drop_order(cls, given: Any) -> Any:
+        return {key: given[key] for key in given if key != "order"} if isinstance(given, dict) else given
+
+
+def evaluates_first_rows(files: RunFolder, checkpoint: Checkpoint) -> bool:
+    """Whether an earlier release began the run on the first `eval.limit` rows, which it must then keep."""
+    order = earlier_settings(files).get("eval", {}).get("order", "first" if checkpoint.version < 3 else None)
+    return order == "first" or files.read_info().eval_first_rows
+
+
+def check_for_masked_secrets(config: TrainConfig) -> None:
+    """A run's saved `config.yaml` may be given as its config, but the secrets must then be given again."""
+    if key := find_masked(config.model_dump(mode="json")):
+        raise ConfigError(f"has {MASK} where a secret was left out of a saved config; give it again", key)
 
 
 def changed_settings(before: Any, after: Any, key: str = "") -> Iterator[str]:
@@ -38,7 +54,7 @@ def changed_settings(before: Any, after: Any, key: str = "") -> Iterator[str]:
         if key.endswith(("loss", "advantage", "_args", "_kwargs", "columns")):  # these hold only what was set
             for name in sorted(before.keys() ^ after.keys()):
                 yield from changed_settings(before.get(name), after.get(name), f"{key}.{name}")
-    elif before != after:
+    elif before not in (after, mask_settings(after, key)):  # a saved config has no secrets
         old, new = mask_settings(before, key), mask_settings(after, key)
         # A URL is not shown, since even its path may hold a key.
         yield f"{key} has changed" if key.endswith("url") or old == new else f"{key}: {old} -> {new}"
@@ -47,9 +63,11 @@ def changed_settings(before: Any, after: Any, key: str = "") -> Iterator[str]:
 def describe_reward_change(saved: str, service: RewardService, files: RunFolder, config: TrainConfig) -> str:
     """Which reward has changed since the fingerprint `saved`, and how much that matters."""
     rewards = {source.name: source.rewards for source in config.train_sources}
+    if not (saved and service.fingerprint):
+        return "rewards have been added or removed since the checkpoint"
     with Client(service.url, timeout=config.reward.timeout, record=False) as client:
         change = "the rewards have changed"
-        if service.has_one_list_of_rewards:
+        if len(service.fingerprints) == 1:
             specs = [RewardSpec.model_validate(each) for each in config.train_sources[0].rewards or ()]
             change = describe_change(saved, service.fingerprint, [each.name or each.type for each in specs])
         try:

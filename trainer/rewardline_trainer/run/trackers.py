@@ -35,7 +35,8 @@ def weights_and_biases(config: TrainConfig) -> Iterator[Listener]:
         kept.write_text(secrets.token_hex(8))
     # A server's address is of no use in a chart, and its path may hold a key.
     settings: Any = config.model_dump(
-        mode="json", exclude={"reward": {"url"}, "generator": {"url"}, "environment": {"url"}}
+        mode="json",
+        exclude={"reward": {"url"}, "generator": {"url"}, "teacher": {"url"}, "environment": {"url"}},
     )
     try:
         run = wandb.init(

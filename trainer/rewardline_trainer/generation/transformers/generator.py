@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from rewardline_trainer.generation.interface import Completion, Request
 from rewardline_trainer.generation.local import LocalGenerator
-from rewardline_trainer.generation.transformers.cohort import Cohort
+from rewardline_trainer.generation.transformers.batch import DecodeBatch
 from rewardline_trainer.model.export import sampling_weights
 from rewardline_trainer.model.logprobs import keep_in_fp32
 from rewardline_trainer.model.policy import Policy
@@ -25,7 +25,7 @@ class TransformersGenerator(LocalGenerator):
         self._batch_size = batch_size or (32 if policy.device.type == "cpu" else 256)
         self._model, self._places = _without_weights(policy)
         self._waiting: list[Request] = []
-        self._busy: list[Cohort] = []
+        self._busy: list[DecodeBatch] = []
 
     def sleep(self) -> None:
         for places in self._places.values():
@@ -44,17 +44,20 @@ class TransformersGenerator(LocalGenerator):
         if request.cache is None:
             self._waiting.append(request)
             return
-        cohort = request.cache.cohort
-        if cohort.is_idle:
-            self._busy.append(cohort)
-        cohort.rejoin(request)
+        batch = request.cache.batch
+        if batch.is_idle:
+            self._busy.append(batch)
+        batch.rejoin(request)
 
     @torch.inference_mode()
     def _step(self) -> list[tuple[Request, Completion]]:
-        """A new cohort starts only while all the others have ended or wait for their environments."""
+        """A new batch starts only while all the others have ended or wait for their environments."""
         if not self._busy:
-            batch, self._waiting = self._waiting[: self._batch_size], self._waiting[self._batch_size :]
-            self._busy.append(Cohort(self._model, self._policy.sharing, batch))
+            sampling = self._waiting[0].sampling
+            requests = [each for each in self._waiting if each.sampling == sampling][: self._batch_size]
+            started = set(requests)
+            self._waiting = [each for each in self._waiting if each not in started]
+            self._busy.append(DecodeBatch(self._model, self._policy.sharing, requests))
         ended = self._busy[0].step()
         if self._busy[0].is_idle:
             del self._busy[0]

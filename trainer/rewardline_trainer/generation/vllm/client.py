@@ -1,7 +1,6 @@
 """A vLLM server: its routes, its failures, and whether it was started as training needs."""
 
 import os
-import time
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -9,39 +8,55 @@ from typing import Any
 
 import httpx
 from anyio.from_thread import BlockingPortal
+from tenacity import AsyncRetrying, retry_if_exception_type, stop_after_delay, wait_exponential
 
 from rewardline import ConfigError, RewardlineError
-from rewardline_trainer.config import GeneratorConfig
 from rewardline_trainer.generation.vllm.settings import REQUIRED, flag
 
 _HINT = "`rewardline vllm CONFIG` starts it with the right flags"
 
 
+class VllmUnavailable(RewardlineError):
+    """The server is down or overloaded, so trying again may help."""
+
+
 class VllmServer:
-    def __init__(self, config: GeneratorConfig, portal: BlockingPortal) -> None:
-        assert config.url
-        self.config, self.portal = config, portal
-        self.url = httpx.URL(config.url).copy_with(userinfo=b"")
+    def __init__(self, url: str, timeout: float, section: str, portal: BlockingPortal) -> None:
+        """`section` is the part of the config that describes the server."""
+        self.portal, self._timeout, self._section = portal, timeout, section
+        self.url = httpx.URL(url).copy_with(userinfo=b"")
         key = os.environ.get("VLLM_API_KEY")
         self._http = httpx.AsyncClient(
-            base_url=config.url,
+            base_url=url,
             headers={"authorization": f"Bearer {key}"} if key else {},
-            timeout=httpx.Timeout(config.timeout, connect=30),
+            timeout=httpx.Timeout(timeout, connect=30),
             # An idle connection that the server closes just as it is used would look like the server's death.
             limits=httpx.Limits(max_connections=None, max_keepalive_connections=0),
             trust_env=False,
         )
 
-    async def send(self, path: str, body: Any = None, method: str = "POST") -> Any:
+    def call(self, path: str, body: Any = None, method: str = "POST", retry_seconds: float = 0) -> Any:
+        return self.portal.call(self.send, path, body, method, retry_seconds)
+
+    async def send(self, path: str, body: Any = None, method: str = "POST", retry_seconds: float = 0) -> Any:
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(VllmUnavailable),
+            wait=wait_exponential(0.25, max=2),
+            stop=stop_after_delay(retry_seconds),
+            reraise=True,
+        )
+        return await retrying(self._send_once, path, body, method)
+
+    async def _send_once(self, path: str, body: Any, method: str) -> Any:
         route = path.partition("?")[0]
         try:
             response = await self._http.request(method, path, json=body)
         except httpx.ReadTimeout:
-            raise RewardlineError(
-                f"vLLM at {self.url} gave no answer to {route} in {self.config.timeout:g} s (generator.timeout)"
+            raise VllmUnavailable(
+                f"vLLM at {self.url} gave no answer to {route} in {self._timeout:g} s ({self._section}.timeout)"
             ) from None
         except httpx.TransportError as error:
-            raise RewardlineError(
+            raise VllmUnavailable(
                 f"vLLM at {self.url} is not answering ({str(error) or type(error).__name__}); see its log"
             ) from None
         if response.status_code == 404 and route == "/server_info":
@@ -49,7 +64,8 @@ class VllmServer:
                 f"vLLM must run with VLLM_SERVER_DEV_MODE=1 to take weights; {_HINT}", "generator.url"
             )
         if not response.is_success:
-            raise RewardlineError(
+            is_transient = response.is_server_error or response.status_code == 429
+            raise (VllmUnavailable if is_transient else RewardlineError)(
                 f"vLLM at {self.url} answered {route} with {response.status_code}: {response.text[:500]}"
             )
         try:
@@ -57,21 +73,15 @@ class VllmServer:
         except ValueError:
             raise RewardlineError(f"{self.url} is no vLLM server: {route} did not give JSON") from None
 
-    def call(self, path: str, body: Any = None, method: str = "POST") -> Any:
-        return self.portal.call(self.send, path, body, method)
-
-    def wait_until_up(self, announce: Callable[[str], None]) -> None:
-        started, announced = time.monotonic(), False
-        while True:
+    def wait_until_up(self, seconds: float, announce: Callable[[str], None]) -> None:
+        try:
             try:
-                return self.call("/health", method="GET")  # type: ignore[no-any-return]
-            except RewardlineError as error:
-                if time.monotonic() - started >= self.config.startup_seconds:
-                    raise ConfigError(f"{error}. {_HINT}", "generator.url") from None
-            if not announced:
+                self.call("/health", method="GET")
+            except VllmUnavailable:
                 announce(f"Waiting for vLLM at {self.url}; {_HINT}")
-                announced = True
-            time.sleep(1)
+                self.call("/health", method="GET", retry_seconds=seconds)
+        except RewardlineError as error:
+            raise ConfigError(f"{error}. {_HINT}", "generator.url") from None
 
     @cached_property
     def max_model_len(self) -> int:
@@ -80,7 +90,7 @@ class VllmServer:
     def _settings(self) -> Any:
         return self.call("/server_info?config_format=json", method="GET")["vllm_config"]
 
-    def check(self, model_name: str, dtype: str, lengths: range, on_gpu: bool) -> str:
+    def check(self, model_name: str, dtype: str, lengths: range, transport: str, on_gpu: bool) -> str:
         """Raise an error that names every wrong setting, or else return the transport for weights.
 
         `lengths` holds the values of `max_model_len` that will do.
@@ -114,7 +124,6 @@ class VllmServer:
             )
 
         offered = (info["weight_transfer_config"] or {}).get("backend")
-        transport = self.config.weights
         if transport == "auto":
             transport = offered if on_gpu and offered in ("nccl", "ipc") else "folder"
         if transport not in ("folder", offered):

@@ -81,7 +81,7 @@ class VllmGenerator(LocalGenerator):
         parameters = SamplingParams(
             **sampling_parameters(request), detokenize=False, output_kind=RequestOutputKind.FINAL_ONLY
         )
-        self._requests[name := str(request.seed)] = request
+        self._requests[name := str(id(request))] = request
         # The engine itself, because `LLM.generate` returns nothing until all is done.
         self._llm.llm_engine.add_request(
             name, {"type": "token", "prompt_token_ids": request.prompt}, parameters

@@ -1,10 +1,9 @@
 """Sampling on a vLLM server with devices of its own."""
 
 import asyncio
-import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
 from rewardline import RewardlineError
@@ -15,7 +14,6 @@ from rewardline_trainer.model.export import wire_weights
 from rewardline_trainer.model.policy import Policy, Weights
 
 REQUESTS_IN_FLIGHT = 512
-RESET_TRIES = 10
 
 
 class VllmServerGenerator:
@@ -36,7 +34,7 @@ class VllmServerGenerator:
             call.add_done_callback(self._calls.discard)
 
     def work_until(self, finished: Future[Any]) -> None:
-        pass
+        wait([finished])
 
     def sleep(self) -> None:
         pass
@@ -46,8 +44,11 @@ class VllmServerGenerator:
             weights = wire_weights(self._policy)
             try:
                 if self._policy.ranks.rank == 0:
+                    # Requests under way are frozen, and go on with the new weights.
+                    self._server.call("/pause?mode=keep&clear_cache=false")
                     self._send_weights(weights)
                     self._reset_prefix_cache()
+                    self._server.call("/resume")
             finally:
                 deque(weights, maxlen=0)  # every rank must finish gathering, even if sending failed
 
@@ -74,13 +75,8 @@ class VllmServerGenerator:
                     request.result.set_exception(error)
 
     def _reset_prefix_cache(self) -> None:
-        for _ in range(RESET_TRIES):  # it fails while any request runs, as those of a killed run briefly do
-            if self._server.call("/reset_prefix_cache")["success"]:
-                return
-            time.sleep(0.5)
-        raise RewardlineError(
-            "vLLM kept its prefix cache, which was computed with the old weights; does something else use it?"
-        )
+        if not self._server.call("/reset_prefix_cache?reset_running_requests=true")["success"]:
+            raise RewardlineError("vLLM kept its prefix cache, which was computed with the old weights")
 
 
 def _siblings(requests: Sequence[Request]) -> list[list[Request]]:

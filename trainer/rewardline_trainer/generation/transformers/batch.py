@@ -15,7 +15,7 @@ from rewardline_trainer.model.packing import Sharing
 
 
 class TurnCache(NamedTuple):
-    cohort: "Cohort"
+    batch: "DecodeBatch"
     parked: Parked
 
 
@@ -28,7 +28,7 @@ class _Turn:
     completion: Completion = field(default_factory=lambda: Completion([], [], "length"))
 
 
-class Cohort:
+class DecodeBatch:
     def __init__(self, model: Any, sharing: Sharing, requests: Sequence[Request]) -> None:
         self._model, self._sharing = model, sharing
         self._resumable = any(request.may_continue for request in requests) and _has_only_attention(model)
@@ -53,7 +53,7 @@ class Cohort:
         turns, self._turns, ended = self._turns, [], []
         uniforms = torch.stack([turn.uniforms[len(turn.completion.token_ids)] for turn in turns])
         sampling = turns[0].request.sampling
-        tokens, logprobs = _draw(logits, [turn.branch for turn in turns], uniforms, sampling.temperature)
+        tokens, logprobs = _sample(logits, [turn.branch for turn in turns], uniforms, sampling.temperature)
         for turn, token, logprob in zip(turns, tokens, logprobs, strict=True):
             request, completion = turn.request, turn.completion
             completion.token_ids.append(token)
@@ -129,7 +129,7 @@ def _first_uniforms(sampling: Sampling) -> Tensor:
     return torch.rand(sampling.episodes, sampling.max_tokens, generator=generator)
 
 
-def _draw(
+def _sample(
     logits: Tensor, branches: list[int], uniforms: Tensor, temperature: float
 ) -> tuple[list[int], list[float]]:
     """A token for each row from its branch's logits, by inverse CDF: `multinomial` is several times slower."""

@@ -72,10 +72,10 @@ def padded(model: Any, micro_batch_tokens: int) -> Callable[[Groups], object]:
     optimizer = torch.optim.AdamW(model.parameters(), 1e-6, fused=True)
 
     def update(groups: Groups) -> None:
-        rows = [torch.tensor(each.episode.token_ids) for group in groups for each in group]
+        rows = [torch.tensor(each.episode.sequences[0].token_ids) for group in groups for each in group]
         size, prompt = (
             max(1, micro_batch_tokens // max(map(len, rows))),
-            groups[0][0].episode.mask.index(True),
+            groups[0][0].episode.sequences[0].mask.index(True),
         )
         for start in range(0, len(rows), size):
             tokens = pad_sequence(rows[start : start + size], batch_first=True, padding_value=-100).cuda()

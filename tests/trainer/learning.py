@@ -15,7 +15,7 @@ from rewardline_trainer.learner.recipe import build_recipe
 from rewardline_trainer.learner.update import Learner
 from rewardline_trainer.model.lora import Adapter
 from rewardline_trainer.model.policy import Policy
-from rewardline_trainer.rollout.episode import Episode
+from rewardline_trainer.rollout.episode import Episode, TokenSequence
 from rewardline_trainer.rollout.rollouts import Rollout
 from tests.trainer import tiny
 
@@ -39,8 +39,11 @@ def on(device):
 SCORES = [[1, 0, None, 0.5, 1], [1, 1, 1, 1, 1], [0, 0.5, 1, 0, 0], [0, 1, None, None, 1]]
 
 
-def make_groups(scores=SCORES, turns=1):
-    """With `turns`, each rollout has up to that many, and tokens between them that it did not sample."""
+def make_groups(scores=SCORES, turns=1, rewrites=False):
+    """With `turns`, each rollout has up to that many, and tokens between them that it did not sample.
+
+    With `rewrites`, each turn is a sequence of its own, as if an agent had rewritten its history.
+    """
     draw = random.Random(0)
 
     def rollout(prompt, score):
@@ -49,7 +52,9 @@ def make_groups(scores=SCORES, turns=1):
             # 0 is both padding and the stop token.
             ids = [draw.choice([0, 4, 5]) for _ in range(draw.randint(1, 7))]
             context = draw.choices([6, 7, 8], k=draw.randint(1, 4)) if turn else prompt
-            episode.add_turn(context, Completion(ids, [-2.5] * len(ids), "stop"))
+            if rewrites and turn:
+                episode.sequences.append(TokenSequence())
+            episode.sequences[-1].add_turn(context, Completion(ids, [-2.5] * len(ids), "stop"))
         verdict = {"score": score, "status": "error" if score is None else "ok"}
         sample = Sample(completion="", finish_reason="length" if len(ids) > 5 else "stop")
         return Rollout(None, episode, sample, Result(**verdict, components={"r": Component(**verdict)}))
@@ -59,7 +64,7 @@ def make_groups(scores=SCORES, turns=1):
     ]
 
 
-def make_learner(model, algorithm="grpo", ranks=ALONE, compute=torch.float32, **settings):
+def make_learner(model, algorithm="grpo", ranks=ALONE, compute=torch.float32, teachers=None, **settings):
     config = TrainConfig(
         model="", data={"train": ""}, output="", algorithm=algorithm, temperature=0.7, **settings
     )
@@ -68,7 +73,7 @@ def make_learner(model, algorithm="grpo", ranks=ALONE, compute=torch.float32, **
     adapter = config.lora and Adapter(model, config.lora)
     options = {"critic": recipe.needs_critic, "activation_checkpointing": config.activation_checkpointing}
     policy = Policy(model, compute, ranks, adapter=adapter, **options)
-    return Learner(policy, None if adapter else Policy(reference, compute, ranks), recipe, config)
+    return Learner(policy, None if adapter else Policy(reference, compute, ranks), recipe, config, teachers)
 
 
 def gradient(learner, groups):
@@ -88,8 +93,11 @@ def plain_terms(model, groups):
 
 
 def masked_logprobs(model, episode, temperature=0.7):
-    first, *rest = episode.token_ids
-    return tiny.plain_logprobs(model, [first], rest, temperature)[torch.tensor(episode.mask[1:])]
+    parts = []
+    for sequence in episode.sequences:
+        first, *rest = sequence.token_ids
+        parts.append(tiny.plain_logprobs(model, [first], rest, temperature)[torch.tensor(sequence.mask[1:])])
+    return torch.cat(parts)
 
 
 def plain_gradient(model, groups):

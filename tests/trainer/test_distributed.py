@@ -31,6 +31,7 @@ CASES = {
     "critic": (SCORES, {"algorithm": "ppo"}),
     "episodes": (SCORES, {"micro_batch_tokens": 40}),
     "episodes, with a critic of large returns": ([[0, 30, 10]] * 2, {"algorithm": "ppo"}),
+    "episodes, rewritten": (SCORES, {"micro_batch_tokens": 12, "algorithm": "gspo"}),
     "batch baseline": (SCORES, {"algorithm": "reinforce_pp"}),
     "lora": (SCORES, {"algorithm": {"kl": "k3"}, "lora": {"rank": 2}}),
     "one rank has nothing": ([[1, None]], {"algorithm": "pg"}),
@@ -42,7 +43,9 @@ def outcome(case, ranks, dtype=torch.float32):
     """A step's metrics, and the gradient after it."""
     scores, settings = CASES[case]
     learner = make_learner(tiny.build(), ranks=ranks, compute=dtype, **settings)
-    groups = make_groups(scores, turns=3 if case.startswith("episodes") else 1)
+    groups = make_groups(
+        scores, turns=3 if case.startswith("episodes") else 1, rewrites=case.endswith("rewritten")
+    )
     if learner.policy.adapter:
         # Before its first update, half of the adapter has no gradient.
         learner.update(learner.estimate_advantages(groups), 0)
@@ -99,6 +102,15 @@ def test_a_run_moves_from_one_rank_to_two_and_back(train, tmp_path, settings):
         for name in ("run", "whole")
     )
     assert moved == unbroken
+
+
+def test_two_ranks_share_a_stale_stream_and_a_teacher(train, tiny_model, tmp_path):
+    settings = ["overlap=4", "algorithm=dapo", "prompts_per_step=3", f"teacher.model={tiny_model}", "steps=8"]
+    torchrun("rewardline", "train", tmp_path / "train.yaml", *settings, "eval.every=3")
+    steps = [line for line in tiny.read_metrics(tmp_path / "run") if "loss" in line]
+    assert [line["staleness"] for line in steps] == [0, 1, 2, 3, 4, 4, 4, 4]
+    assert abs(steps[0]["teacher_kl"]) < 1e-5 < abs(steps[-1]["teacher_kl"])
+    assert tiny.trained_prompts(tmp_path / "run").total() == 8 * 3
 
 
 def test_what_stops_one_rank_saves_and_stops_all(tiny_model, tmp_path):

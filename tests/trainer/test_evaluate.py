@@ -7,9 +7,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from rewardline import ConfigError, Result
+from rewardline import ConfigError, DataError
 from rewardline_trainer import evaluate
-from rewardline_trainer.config import SolvedConfig
 from rewardline_trainer.rollout.evaluation import pass_at
 from tests.harness import run
 from tests.trainer import tiny
@@ -18,14 +17,12 @@ pytestmark = pytest.mark.slow
 
 
 def test_pass_at_k_is_the_share_of_subsets_that_hold_a_solution():
-    scores = [1, 0, 0.5, 1.5, 0, None, 0]
-    group = [SimpleNamespace(result=Result(score=each, status="ok", components={})) for each in scores]
+    verdicts = [True, False, False, True, False, None, False]
+    group = [SimpleNamespace(solved=each) for each in verdicts]
     for k in range(1, 7):
-        subsets = list(itertools.combinations([each for each in scores if each is not None], k))
-        assert pass_at(k, group, SolvedConfig()) == pytest.approx(
-            sum(max(each) >= 1 for each in subsets) / len(subsets)
-        )
-    assert pass_at(7, group, SolvedConfig()) is None
+        subsets = list(itertools.combinations([each for each in verdicts if each is not None], k))
+        assert pass_at(k, group) == pytest.approx(sum(map(any, subsets)) / len(subsets))
+    assert pass_at(7, group) is None
 
 
 @pytest.fixture
@@ -63,9 +60,23 @@ def test_standard_errors_and_the_rows_between_two_pass_rates(evaluated, tmp_path
     assert 0 < len(kept) < 24
 
 
-def test_a_limit_spreads_over_the_file_unless_told_otherwise(evaluated):
+def test_a_limit_spreads_over_the_file(evaluated):
     assert [(line["row"] - 1) // 3 for line in evaluated("eval.limit=3")[1]] == [0, 1, 2]
-    assert [line["row"] for line in evaluated("eval.limit=3", "eval.order=first")[1]] == [1, 2, 3]
+
+
+def test_a_wrong_answer_in_the_right_format_is_not_solved(evaluated, tmp_path):
+    (tmp_path / "data.jsonl").write_text('{"prompt": "b", "answer": "7"}')
+    _, (line,) = evaluated("reward.rewards=[{type: math, name: right}, {type: constant, weight: 4}]")
+    assert (line["reward"], line["pass_rate"]) == (1, 0)
+
+
+def test_an_override_that_drops_the_columns_is_refused_before_the_model_loads(
+    evaluated, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(evaluate, "load_model", None)
+    (tmp_path / "small.csv").write_text("question,Result\nb,1\nc,2\n")
+    with pytest.raises(DataError, match=r"small.csv: 2 of the 2 rows.*data.eval.path=FILE keeps them"):
+        evaluated("reward.rewards=[math]", f"data.eval={tmp_path / 'small.csv'}")
 
 
 def test_it_never_writes_over_its_data(evaluated, tmp_path):

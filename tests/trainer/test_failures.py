@@ -75,8 +75,8 @@ def test_a_template_gets_its_variables_and_a_rows_tools(train, tmp_path, monkeyp
     seen, update = [], Learner.update
 
     def noting(self, batch, step):
-        episode = batch.rollouts[0].episode
-        seen.append(episode.token_ids[: episode.mask.index(True)])
+        (sequence,) = batch.rollouts[0].episode.sequences
+        seen.append(sequence.token_ids[: sequence.mask.index(True)])
         return update(self, batch, step)
 
     monkeypatch.setattr(Learner, "update", noting)

@@ -165,8 +165,8 @@ def test_groups_without_spread_train_nothing(train, tmp_path, tiny_model):
 
 
 def test_mostly_null_scores_save_and_stop(train, tmp_path):
-    with pytest.raises(RewardlineError, match=r"32 of the last 32 scores are null.*the sample has no answer"):
-        train("reward.rewards=[math]", "data.eval=null")
+    with pytest.raises(RewardlineError, match=r"32 of the last 32 scores are null.*short_list is error"):
+        train("reward.rewards=[short_list]", "data.eval=null")
     assert (tmp_path / "run/checkpoints/step-000000/model.safetensors").exists()
     assert not (tmp_path / "run/final").exists()
 
@@ -211,6 +211,11 @@ def test_an_interruption_saves_and_stops(tiny_model, tmp_path, victim, cause):
         ("lora.targets=[embed_tokens]", "not a linear layer"),
         ("generator.url=localhost:8000", "must be like"),
         ("generator={type: transformers, url: 'http://127.0.0.1:1'}", "that of a vLLM server"),
+        ("reward.rewards=[math]", "9 of the 9 rows that were tried cannot be scored.*no answer.*columns"),
+        ("reward.rewards=[share_of_a, brevity]", "solved.reward: is needed.*share_of_a, brevity"),
+        ("solved.reward=share_of_b", "solved.reward: is none of the run's rewards: share_of_a"),
+        ("eval.order=first", "unknown key 'order'"),
+        ("overlap=-1", "overlap"),
         ("max_new_tokens=600", "18 prompts leave no room"),
     ],
 )

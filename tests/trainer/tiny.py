@@ -1,6 +1,7 @@
 """A tiny real model, and the config of a run that teaches it to say "a"."""
 
 import json
+from collections import Counter
 
 import torch
 import transformers
@@ -72,6 +73,12 @@ def read_metrics(run):
 
 def read_rollouts(run, step, kind="train"):
     return list(RunFolder(run).rollout_file(kind, step).read())
+
+
+def trained_prompts(run):
+    """How many groups of each prompt the run's steps took."""
+    rollouts = (each for file in RunFolder(run).rollout_files("train") for each in file.read())
+    return Counter({each.group_key: each.sample.prompt for each in rollouts}.values())
 
 
 def weights(run):

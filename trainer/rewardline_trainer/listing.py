@@ -1,9 +1,9 @@
 """`rewardline list`: losses, advantage estimators and presets, with their defaults."""
 
+import json
 from pathlib import Path
 from typing import Any
 
-import yaml
 from rich.console import Console
 from rich.table import Table
 
@@ -28,4 +28,4 @@ def show(plugins: list[Path]) -> None:
 
 
 def _inline(settings: dict[str, Any]) -> str:
-    return yaml.dump(settings, default_flow_style=True, sort_keys=False, width=1000).strip()[1:-1]
+    return json.dumps(settings)[1:-1].replace('"', "")

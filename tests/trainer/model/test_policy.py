@@ -53,9 +53,9 @@ def test_only_models_that_can_share_do():
     ],
 )
 def test_passes_follow_the_budget(prompt, completion, full_pass, budget, sizes):
-    sequences = [[1] * prompt + [at] * completion for at in range(2, 10)]
+    sequences = [[[1] * prompt + [at] * completion] for at in range(2, 10)]
     assert [
-        len(tree.tokens) for _, tree in pack(sequences, Sharing(torch.inf, full_pass, 0), budget)
+        len(tree.tokens) for _, (tree,) in pack(sequences, Sharing(torch.inf, full_pass, 0), budget)
     ] == sizes
 
 
@@ -65,7 +65,9 @@ def test_ranks_split_the_tokens_evenly(ranks):
     shares = [
         [
             index
-            for members, _ in pack(sequences, Sharing(torch.inf, 512, 0), 16, rank, ranks)
+            for members, _ in pack(
+                [[each] for each in sequences], Sharing(torch.inf, 512, 0), 16, rank, ranks
+            )
             for index in members
         ]
         for rank in range(ranks)
@@ -115,7 +117,7 @@ def test_new_weights_reach_the_generator_and_the_head_stays_fp32(dtype, device):
             weight.add_(0.1 * torch.randn_like(weight))
     generator.sleep()
     (completion,) = generate(generator, [[1, 2]], 1, 8, 1.0)
-    ((_, tree),) = pack([[1, 2, *completion.token_ids[:-1]]], policy.sharing, 100)
+    ((_, (tree,)),) = pack([[[1, 2, *completion.token_ids[:-1]]]], policy.sharing, 100)
     logprobs = policy(tree, [Targets(list(range(2, 10)), completion.token_ids)], 1.0).logprob
     assert logprobs[0].tolist() == pytest.approx(
         completion.logprobs, abs=1e-4 if dtype == torch.float32 else 0.05

@@ -140,9 +140,9 @@ def test_the_environments_faults_give_null_and_every_environment_is_closed(play,
 
 
 def test_environments_are_closed_when_the_run_fails(play, tmp_path, monkeypatch):
-    from rewardline_trainer.generation.transformers.cohort import Cohort
+    from rewardline_trainer.generation.transformers.batch import DecodeBatch
 
-    monkeypatch.setattr(Cohort, "step", lambda _: 1 / 0)
+    monkeypatch.setattr(DecodeBatch, "step", lambda _: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         play(of_class("Counter"))
     events = (tmp_path / "events").read_text().split()

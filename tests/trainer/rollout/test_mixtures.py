@@ -101,7 +101,13 @@ def test_solved_prompts_are_set_aside_and_tried_again(train, tmp_path):
     rows = [{"prompt": f"b {word}", "answer": word, "easy": word < "c"} for word in "abcd"]
     (tmp_path / "data.jsonl").write_text("\n".join(map(json.dumps, rows)))
     rewards = "[{type: constant, when: {easy: true}}, {type: constant, name: zero, weight: 0}]"
-    train(f"reward.rewards={rewards}", "solved.score=0.25", "set_aside.steps=3", "steps=5", "data.eval=null")
+    train(
+        f"reward.rewards={rewards}",
+        "solved={score: 0.25, reward: total}",
+        "set_aside.steps=3",
+        "steps=5",
+        "data.eval=null",
+    )
     drawn = [
         {each.sample.answer for each in tiny.read_rollouts(tmp_path / "run", step)} for step in range(1, 6)
     ]
@@ -111,7 +117,9 @@ def test_solved_prompts_are_set_aside_and_tried_again(train, tmp_path):
 
 def test_a_small_source_that_is_never_scored_stops_the_run(train, tmp_path):
     path = tmp_path / "data.jsonl"
-    listed = f"[{{path: {path}, name: good, weight: 3}}, {{path: {path}, name: broken, rewards: [math]}}]"
+    listed = (
+        f"[{{path: {path}, name: good, weight: 3}}, {{path: {path}, name: broken, rewards: [short_list]}}]"
+    )
     with pytest.raises(RewardlineError, match="scores of broken are null"):
         train(f"data.train={listed}", "data.eval=null", "steps=20", "max_new_tokens=1")
 

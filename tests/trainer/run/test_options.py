@@ -1,6 +1,8 @@
 """LoRA, overlap, trackers, the bound on `logprob_gap`, and checkpoints of earlier releases."""
 
 import json
+import os
+import re
 import shutil
 import threading
 from pathlib import Path
@@ -19,11 +21,11 @@ from rewardline_trainer.distributed import ALONE
 from rewardline_trainer.generation.transformers.generator import TransformersGenerator
 from rewardline_trainer.launch import build_learner, launch
 from rewardline_trainer.learner.recipe import build_recipe
-from rewardline_trainer.learner.update import Learner
 from rewardline_trainer.run.checkpoint import Checkpoint
 from rewardline_trainer.run.folder import OutputFolder
 from rewardline_trainer.run.guards import Guards
 from rewardline_trainer.run.resume import changed_settings
+from tests.harness import CONFIG, serve
 from tests.trainer import tiny
 from tests.trainer.learning import CUDA
 
@@ -34,14 +36,16 @@ RELEASED = Path(__file__).parents[1] / "released"
 
 @pytest.mark.parametrize("device", ["cpu", CUDA])
 @pytest.mark.parametrize(
-    "settings", [["overlap=true"], ["lora.rank=8", "algorithm.kl=k3"]], ids=["overlap", "lora"]
+    ("settings", "is_stale"),
+    [(["overlap=8", "learning_rate=1e-3", "steps=50"], True), (["lora.rank=8", "algorithm.kl=k3"], False)],
+    ids=["overlap", "lora"],
 )
-def test_the_reward_rises(train, tmp_path, settings, device):
-    train(*settings, "steps=30", f"device={device}", f"dtype={'float32' if device == 'cpu' else 'auto'}")
+def test_the_reward_rises(train, tmp_path, settings, is_stale, device):
+    train("steps=30", *settings, f"device={device}", f"dtype={'float32' if device == 'cpu' else 'auto'}")
     first, *steps, last = tiny.read_metrics(tmp_path / "run")
     assert last["eval/reward"] > first["eval/reward"] + 0.4
-    if "overlap=true" not in settings:
-        assert max(line["logprob_gap"] or 0 for line in steps) < (1e-4 if device == "cpu" else 0.05)
+    largest_gap = max(line["logprob_gap"] or 0 for line in steps)
+    assert (largest_gap > (1e-4 if device == "cpu" else 0.05)) == is_stale
 
 
 def test_lora_gives_a_merged_model_and_an_adapter_that_peft_loads(train, tmp_path, tiny_model):
@@ -63,25 +67,6 @@ def test_lora_gives_a_merged_model_and_an_adapter_that_peft_loads(train, tmp_pat
     )
     torch.testing.assert_close(merged, unmerged)
     assert (merged - base).abs().max() > 0.01
-
-
-def test_overlap_is_one_step_stale_corrected_and_deals_the_same_prompts(train, tmp_path, monkeypatch):
-    events = []
-    for owner, name in ((TransformersGenerator, "work_until"), (Learner, "update")):
-        method = getattr(owner, name)
-        monkeypatch.setattr(owner, name, lambda *given, m=method: events.append(m.__name__) or m(*given))
-    train("overlap=true", "steps=3", "data.eval=null")
-    assert events == ["work_until", "work_until", "update", "work_until", "update", "update"]
-    assert load_config(TrainConfig, tmp_path / "run/config.yaml").algorithm.correction.type == "truncate"
-    assert [line["logprob_gap"] > 1e-3 for line in tiny.read_metrics(tmp_path / "run")] == [False, True, True]
-
-    train("overlap=true", "steps=5", "data.eval=null", resume=True)
-    train("steps=5", f"output={tmp_path / 'plain'}")
-    prompts = [
-        [json.loads(line)["prompt"] for file in sorted(folder.glob("train-*")) for line in file.open()]
-        for folder in (tmp_path / "run/rollouts", tmp_path / "plain/rollouts")
-    ]
-    assert prompts[0] == prompts[1]
 
 
 def test_a_group_is_scored_while_later_ones_are_generated(train, monkeypatch):
@@ -187,6 +172,8 @@ def test_a_run_with_checkpoints_of_version_2_resumes_as_its_release_did(tmp_path
         for step in (2, 4)
     ]
     assert evaluated == [["b e", "b f"]] * 2
+    launch(run / "config.yaml", ["steps=5"], resume=True, allow_changed_reward=False)
+    assert [each.sample.prompt for each in tiny.read_rollouts(run, 5, "eval")] == ["b e", "b f"]
 
 
 def test_a_run_with_checkpoints_of_version_3_resumes_as_its_release_did(tmp_path, monkeypatch):
@@ -220,6 +207,29 @@ def test_the_list_of_changes_shows_no_secret():
     sources, token = changed_settings(settings(1, "SECRET"), settings(2, "NEW SECRET"))
     assert ("'weight': 2" in sources, "SECRET" in sources) == (True, False)
     assert token == "generator.engine_args.hf_token has changed"
+
+
+def test_a_saved_config_holds_no_key_and_still_resumes(tiny_model, tmp_path, monkeypatch, capsys):
+    with serve(tmp_path, CONFIG, env=os.environ | {"REWARDLINE_API_KEY": "SECRET"}) as service:
+        reward = {"url": service.url.replace("//", "//me:SECRET@"), "rewards": ["share_of_a"]}
+        config, saved = tiny.write_run(tmp_path, tiny_model, reward=reward), tmp_path / "run/config.yaml"
+        launch(config, ["steps=1", "chat_template_kwargs.api_key=SECRET"], False, False)
+        launch(config, ["steps=2", "chat_template_kwargs.api_key=SECRET"], True, False)
+        assert re.findall("Changed.*: (.*):", capsys.readouterr().out) == ["steps"]
+        with pytest.raises(ConfigError, match=r"chat_template_kwargs.api_key: has \*\*\*"):
+            launch(saved, ["steps=3"], True, False)
+        monkeypatch.setenv("REWARDLINE_API_KEY", "SECRET")
+        launch(saved, ["steps=3", "chat_template_kwargs={}"], True, False)
+    assert tiny.read_metrics(tmp_path / "run")[-1]["step"] == 3
+    assert not [path for path in (tmp_path / "run").rglob("*.*") if b"SECRET" in path.read_bytes()]
+
+
+def test_the_gap_may_grow_with_staleness(train, tmp_path):
+    guards = Guards(load_config(TrainConfig, tmp_path / "train.yaml", ["overlap=4"]), ALONE)
+    for gap in (1.9, 1.9, 1.9, 2.1, 2.1):
+        guards.check_gap(gap, staleness=4)
+    with pytest.raises(RewardlineError, match="times a staleness of 4"):
+        guards.check_gap(2.1, staleness=4)
 
 
 def test_a_gap_that_is_not_a_number_stops_the_run(train, tmp_path):

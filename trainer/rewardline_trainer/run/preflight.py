@@ -40,10 +40,17 @@ def check_rewards(config: TrainConfig, setup: RolloutSetup) -> None:
 
 
 def _score_blanks(prompts: Sequence[Prompt], url: str, config: TrainConfig) -> list[Result]:
-    samples = [each.sample.model_copy(update={"completion": "", "group": each.row}) for each in prompts]
+    source = prompts[0].source
+    episode = {"turn_rewards": [0], "total_reward": 0} if source.environment else {}
+    samples = [
+        each.sample.model_copy(
+            update={"completion": "", "group": each.row, "info": each.sample.info | episode}
+        )
+        for each in prompts
+    ]
     settings = config.reward
     with Client(url, timeout=settings.timeout, retry_seconds=settings.retry_seconds, record=False) as client:
-        return client.score(samples, prompts[0].source.rewards, context=config.reward_context(0)).results
+        return client.score(samples, source.rewards, context=config.reward_context(0)).results
 
 
 def _check_rows(source: DataSource, results: list[Result], rule: SolvedRule, max_share: float) -> None:

@@ -8,11 +8,12 @@ from contextlib import contextmanager
 
 import httpx
 import pytest
+import transformers
 
 from rewardline import ConfigError, RewardlineError
 from rewardline_trainer.generation.vllm.on_server import VllmServerGenerator
 from tests.harness import COMMAND, run, wait_until
-from tests.real_vllm.servers import free_url, running
+from tests.real_vllm.servers import free_url, running, vllm_serve
 from tests.trainer import tiny
 from tests.trainer.ranks import torchrun
 
@@ -76,6 +77,65 @@ def test_two_ranks_share_the_server(config, server, tmp_path):
     )
     assert len(gaps(tmp_path)) == 2
     assert max(gaps(tmp_path)) < 1e-3
+
+
+def test_weights_change_under_running_requests(train, server, episodes, tmp_path, monkeypatch):
+    reset, running = VllmServerGenerator._reset_prefix_cache, []
+
+    def noting(self):
+        running.append(len(self._calls))
+        reset(self)
+
+    monkeypatch.setattr(VllmServerGenerator, "_reset_prefix_cache", noting)
+    train(f"generator.url={server.url}", *episodes, "overlap=4", "steps=6", "group_size=2", "lora={}")
+    lines = tiny.read_metrics(tmp_path / "run")
+    assert any(running)
+    assert (max(line["staleness"] for line in lines), {line["turns"] for line in lines}) == (4, {3})
+    assert lines[0]["logprob_gap"] < 1e-3
+
+
+@pytest.fixture(scope="module")
+def teacher(short_model, tmp_path_factory):
+    """A model that is not the policy, on a plain `vllm serve`."""
+    folder = tmp_path_factory.mktemp("teacher")
+    transformers.AutoModelForCausalLM.from_pretrained(short_model, num_hidden_layers=1).save_pretrained(
+        folder
+    )
+    transformers.AutoTokenizer.from_pretrained(short_model).save_pretrained(folder)
+    with vllm_serve(folder) as url:
+        yield {"model": str(folder), "url": url}
+
+
+def test_two_ranks_learn_from_a_teacher_on_a_server_as_from_a_hosted_one(
+    train, config, server, teacher, tmp_path
+):
+    settings = [f"generator.url={server.url}", "temperature=1", "reward={}", "overlap=2", "lora={}"]
+    train(
+        *settings,
+        f"teacher.model={teacher['model']}",
+        "steps=1",
+        "overlap=0",
+        f"output={tmp_path / 'hosted'}",
+    )
+    train(
+        *settings, f"teacher={json.dumps(teacher)}", "steps=1", "overlap=0", f"output={tmp_path / 'served'}"
+    )
+    (hosted,), (served,) = (tiny.read_metrics(tmp_path / name) for name in ("hosted", "served"))
+    assert served["teacher_kl"] == pytest.approx(hosted["teacher_kl"], rel=1e-3)
+    assert hosted["teacher_kl"] > 0.1
+
+    torchrun("rewardline", "train", config, *settings, f"teacher={json.dumps(teacher)}")
+    lines = tiny.read_metrics(tmp_path / "run")
+    assert [line["staleness"] for line in lines] == [0, 1, 2]
+    assert all(line["teacher_kl"] > 0.1 and line["grad_norm"] > 0 for line in lines)
+
+
+def test_a_teachers_server_is_checked(train, teacher, short_model):
+    settings = ["generator=transformers", "temperature=1", f"teacher={json.dumps(teacher)}"]
+    with pytest.raises(ConfigError, match=f"serves {teacher['model']}, not {short_model}"):
+        train(*settings, f"teacher.model={short_model}")
+    with pytest.raises(ConfigError, match="needs --max-model-len"):
+        train(*settings, "max_new_tokens=600")
 
 
 def test_every_wrong_flag_is_named(train, server, short_model, tmp_path):

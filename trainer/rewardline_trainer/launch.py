@@ -37,7 +37,6 @@ from rewardline_trainer.run.resume import (
     changed_settings,
     check_for_masked_secrets,
     describe_reward_change,
-    earlier_settings,
     evaluates_first_rows,
     has_evaluation,
 )
@@ -71,7 +70,7 @@ def _build(
     ranks.first(lambda: stack.enter_context(folder.locked()))
     checkpoint = ranks.first(lambda: folder.find_checkpoint(resume))
     if checkpoint:
-        earlier = ranks.first(lambda: earlier_settings(folder.files))
+        earlier = ranks.first(folder.files.read_config)
         for change in changed_settings(earlier, config.model_dump(mode="json")):
             console.print(f"Changed since the run was saved: {change}")
 

@@ -10,6 +10,7 @@ import typer
 from rewardline.commands import diff, score, serve, train
 from rewardline.commands.audit import command as audit
 from rewardline.commands.check import command as check
+from rewardline.commands.export import command as export
 from rewardline.commands.measure import command as measure
 from rewardline.commands.options import with_exit_codes
 from rewardline.commands.report import command as report
@@ -36,6 +37,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "eval": train.evaluate,
     "vllm": train.serve_vllm,
     "report": report.command,
+    "export": export.command,
     "list": train.list_algorithms,
 }
 REPORTING = {"check", "audit", "diff", "measure", "watch", "report"}

@@ -20,7 +20,8 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from rewardline.client.schema import Result
-from rewardline.errors import DataError
+from rewardline.errors import ConfigError, DataError
+from rewardline.internal.config import parse_yaml
 from rewardline.internal.json_text import decode, encode
 from rewardline.internal.text import printable
 from rewardline.sample import Sample
@@ -35,7 +36,7 @@ Metrics = dict[str, float | None]
 Model = TypeVar("Model", bound=BaseModel)
 
 _SAMPLE_FIELDS = tuple(Sample.model_fields)
-_OPTIONAL_FIELDS = ("source", "request", "solved", "other_sequences")
+_OPTIONAL_FIELDS = ("source", "request", "system", "solved", "other_sequences")
 _ROLLOUT_FILE = re.compile(r"(train|eval)-([0-9]+)\.jsonl")
 
 
@@ -112,6 +113,8 @@ class SavedRollout:
     """Its data source's name, in a mixture."""
     request: str | None = None
     """In a recording, the same for the rollouts that were scored together."""
+    system: str | None = None
+    """The system message that the trainer shows with a prompt that has none."""
     solved: bool | None = None
     """The trainer's verdict. For a line without one, see `rewardline.runs.solved`."""
     other_sequences: list[dict[str, Any]] = field(default_factory=list)
@@ -125,6 +128,10 @@ class SavedRollout:
         line |= {name: value for name in _OPTIONAL_FIELDS if (value := getattr(self, name)) not in (None, [])}
         rest = encode(line | {"format_version": FORMAT_VERSION}).removeprefix(b"{")
         return b"".join([b'{"completion":', completion_json or encode(completion), b",", rest, b"\n"])
+
+    @classmethod
+    def from_line(cls, line: bytes) -> "SavedRollout":
+        return cls.from_record(decode(line.removeprefix(BOM_UTF8)))
 
     @classmethod
     def from_record(cls, record: Any) -> "SavedRollout":
@@ -187,11 +194,21 @@ class RolloutFile(NamedTuple):
 
         A line that cannot be read raises `DataError`, or is described in `problems` if that is given.
         """
+        return (rollout for _, rollout in self.read_with_offsets(problems, max_bytes))
+
+    def read_at(self, offset: int) -> SavedRollout:
+        with self.path.open("rb") as lines:
+            lines.seek(offset)
+            return SavedRollout.from_line(lines.readline())
+
+    def read_with_offsets(
+        self, problems: list[str] | None = None, max_bytes: int | None = None
+    ) -> Iterator[tuple[int, SavedRollout]]:
         with self.path.open("rb") as lines:
             for number, line in enumerate(lines, 1):
                 try:
                     if line.strip():
-                        yield SavedRollout.from_record(decode(line.removeprefix(BOM_UTF8)))
+                        yield lines.tell() - len(line), SavedRollout.from_line(line)
                 except (ValueError, DataError) as error:
                     if not line.endswith(b"\n"):
                         return
@@ -228,6 +245,14 @@ class RunFolder:
     def read_info(self) -> RunInfo:
         """Raises `DataError` if it is missing, damaged or of a later version."""
         return self._read_versioned(self.info_file, RunInfo)
+
+    def read_config(self) -> dict[str, Any]:
+        """A trainer's saved settings. They are empty for a recording, or if the file cannot be read."""
+        try:
+            settings = parse_yaml(self.config_file.read_text(encoding="utf-8-sig"))
+        except (OSError, UnicodeError, ConfigError):
+            return {}
+        return settings if isinstance(settings, dict) else {}
 
     def read_watch(self) -> WatchSummary | None:
         if not self.watch_file.exists():

@@ -1,5 +1,6 @@
 """Distillation from a teacher in the trainer. tests/real_vllm has a teacher on a server."""
 
+import itertools
 import json
 import socket
 from dataclasses import replace
@@ -7,8 +8,9 @@ from dataclasses import replace
 import pytest
 import torch
 
-from rewardline import ConfigError
+from rewardline import ConfigError, RewardlineError
 from rewardline_trainer.config import DataSource
+from rewardline_trainer.generation.vllm.client import VllmServer, VllmUnavailable
 from rewardline_trainer.launch import launch
 from rewardline_trainer.learner.teacher import HostedTeacher
 from rewardline_trainer.model.policy import Policy
@@ -73,6 +75,25 @@ def test_another_vocabulary_is_refused_and_other_end_tokens_are_named(train, tmp
     assert not (tmp_path / "run").exists()
     train(f"teacher.model={tiny.save(tmp_path / 'ends', tiny.build(eos_token_id=[0, 9]))}", "steps=0")
     assert "has </s> h, and the policy </s>" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+def test_a_teachers_outage_is_waited_out_and_then_saves_and_stops(train, tiny_model, tmp_path, monkeypatch):
+    calls = itertools.count()
+
+    async def failing(self, path, body, method):
+        if path == "/v1/models":
+            return {"data": [{"id": str(tiny_model)}]}
+        if next(calls) < 3 or (tmp_path / "run/rollouts/train-000002.jsonl").exists():
+            raise VllmUnavailable("it is down")
+        return {"choices": [{"prompt_logprobs": [{str(each): {"logprob": -1}} for each in body["prompt"]]}]}
+
+    monkeypatch.setattr(VllmServer, "_send_once", failing)
+    teacher = {"model": str(tiny_model), "url": "http://127.0.0.1:1", "retry_seconds": 0.5}
+    with pytest.raises(
+        RewardlineError, match=r"after step 1: the teacher is lost: it is down\nSaved .*000001"
+    ):
+        train(f"teacher={json.dumps(teacher)}", "data.eval=null")
 
 
 @pytest.mark.slow

@@ -24,6 +24,7 @@ def as_saved(rollout: Rollout, step: int) -> SavedRollout:
         step,
         rollout.context,
         rollout.prompt.source.name,
+        system=rollout.prompt.source.system,
         solved=rollout.solved,
         other_sequences=rollout.episode.other_sequences,
     )

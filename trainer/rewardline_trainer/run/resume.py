@@ -7,21 +7,12 @@ from pydantic import field_validator
 
 from rewardline import Client, ConfigError, RewardlineError, RewardSpec
 from rewardline.commands.rescore import rescore_last_step
-from rewardline.internal.config import parse_yaml
 from rewardline.internal.credentials import MASK, find_masked, mask_settings
 from rewardline.internal.fingerprint import describe_change
 from rewardline.runs.format import RunFolder
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.rollout.service import RewardService
 from rewardline_trainer.run.checkpoint import Checkpoint
-
-
-def earlier_settings(files: RunFolder) -> dict[str, Any]:
-    try:
-        settings = parse_yaml(files.config_file.read_text(encoding="utf-8-sig"))
-    except (OSError, UnicodeError, ConfigError):
-        return {}
-    return settings if isinstance(settings, dict) else {}
 
 
 class ResumedConfig(TrainConfig):
@@ -35,7 +26,7 @@ class ResumedConfig(TrainConfig):
 
 def evaluates_first_rows(files: RunFolder, checkpoint: Checkpoint) -> bool:
     """Whether an earlier release began the run on the first `eval.limit` rows, which it must then keep."""
-    order = earlier_settings(files).get("eval", {}).get("order", "first" if checkpoint.version < 3 else None)
+    order = files.read_config().get("eval", {}).get("order", "first" if checkpoint.version < 3 else None)
     return order == "first" or files.read_info().eval_first_rows
 
 

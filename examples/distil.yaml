@@ -1,0 +1,15 @@
+# A fresh SmolLM2 learns sums from the model that `make demo` trained, with no reward. From that demo's folder:
+#   cd runs/demo-*; rewardline train ../../examples/distil.yaml
+model: HuggingFaceTB/SmolLM2-135M-Instruct
+teacher: {model: run/final}
+data:
+  train: data/train.jsonl
+  eval: {path: data/test.jsonl, rewards: [math]}  # only to measure it
+steps: 20
+prompts_per_step: 16
+group_size: 2
+max_new_tokens: 20
+learning_rate: 1e-5
+eval: {greedy: true}
+checkpoint: {every: 0}
+output: student

@@ -1,0 +1,1 @@
+"""`rewardline export`."""

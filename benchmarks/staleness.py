@@ -14,7 +14,7 @@ from training import MODEL, bench
 EPISODES = itertools.count()
 STEPS = 15
 STEADY = slice(-10, None)
-"""Ten steps are a whole number of cycles at both bounds, and leave out the start, when several batches begin at once."""
+"""Ten steps are a whole number of cycles at both bounds. The first steps start several batches at once."""
 
 
 class SometimesSlow:

@@ -14,7 +14,7 @@ generator:
   url: http://127.0.0.1:8000
   engine_args: {data_parallel_size: 4}
 algorithm: {type: grpo, loss: {clip_high: 0.28}, minibatches: 2, mask_truncated: true}
-overlap: true  # the tests run while the trainer steps
+overlap: 2  # the tests run while the trainer steps
 steps: 500
 prompts_per_step: 64
 group_size: 8

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from rewardline import ConfigError, DataError
+from rewardline.commands.export.command import command as export
 from rewardline_trainer import evaluate
 from rewardline_trainer.rollout.evaluation import pass_at
 from tests.harness import run
@@ -98,3 +99,21 @@ def test_the_command_needs_only_what_evaluation_reads(service, tiny_model, tmp_p
     assert done.returncode == 0, done.stderr
     assert all(text in done.stdout for text in ("aime", "pass@2", "±"))
     assert len((tmp_path / "pass-rates.jsonl").read_text().splitlines()) == 2
+
+
+def test_saved_completions_can_be_exported(train, tmp_path):
+    arguments = tmp_path / "train.yaml", ["solved.score=0.1", "data.system=c"], True, tmp_path / "rates.jsonl"
+    evaluate.run(*arguments, None, None, tmp_path / "kept")
+    export(tmp_path / "kept", tmp_path / "sft.jsonl")
+    solved = [
+        line["prompt"] for line in map(json.loads, (tmp_path / "rates.jsonl").open()) if line["pass_rate"]
+    ]
+    rows = [
+        [each["content"] for each in json.loads(line)["messages"]] for line in (tmp_path / "sft.jsonl").open()
+    ]
+    assert rows
+    assert all(
+        system == "c" and prompt in solved and "a" in answer.split() for system, prompt, answer in rows
+    )
+    with pytest.raises(ConfigError, match="is not empty"):
+        evaluate.run(*arguments, None, None, tmp_path / "kept")

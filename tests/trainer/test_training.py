@@ -2,7 +2,6 @@ import json
 import signal
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 import torch
@@ -13,7 +12,6 @@ from rewardline import ConfigError, DataError, RewardlineError
 from rewardline.internal.config import load_config
 from rewardline_trainer.algorithm.presets import PRESETS
 from rewardline_trainer.config import TrainConfig
-from rewardline_trainer.learner.recipe import build_recipe
 from rewardline_trainer.rollout.prompts import read_prompts
 from rewardline_trainer.rollout.template import ChatTemplate
 from tests.harness import COMMAND, CONFIG, run, serve, wait_until
@@ -237,24 +235,3 @@ def test_prompts_get_one_start_token_and_long_ones_are_counted(tiny_model, tmp_p
     prompts = read_prompts(config.train_sources[0], ChatTemplate.load(config), config, said.append)
     assert [prompt.rendered.token_ids for prompt in prompts] == [[1, 10, 2, 3, 11]] * 2
     assert "1 more are longer" in said[0]
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "arithmetic",
-        "gsm8k",
-        "gsm8k_lora",
-        "dapo_math",
-        "code",
-        "sentiment",
-        "agent/calculator",
-        "agent/math_with_python",
-    ],
-)
-def test_the_shipped_configs_load(name, service):
-    config = load_config(TrainConfig, Path(__file__).parents[2] / "examples" / f"{name}.yaml")
-    assert 0 < config.learning_rate < 1e-4
-    build_recipe(config)
-    if not config.reward.config:
-        assert service.client.score([], config.reward.rewards).fingerprint

@@ -53,7 +53,7 @@ class TeacherConfig(Section):
 
     @property
     def key(self) -> str:
-        """Equal for teachers that differ only in weight."""
+        """Identifies the teacher, whatever its weight."""
         return self.model_dump_json(exclude={"weight"})
 
 
@@ -76,7 +76,7 @@ class DataSource(Source):
 
     @model_serializer(mode="wrap")
     def _dump_given_fields(self, dump: SerializerFunctionWrapHandler) -> Any:
-        """Only what was set, because `environment: null` is not the same as leaving it out."""
+        """Dump only what was set, because `environment: null` is not the same as leaving it out."""
         given = {name: value for name, value in dump(self).items() if name in self.model_fields_set}
         return given if len(given) > 1 else str(self.path)
 
@@ -114,7 +114,7 @@ class DataConfig(Section):
 
 class RewardConfig(Section):
     url: str | None = None
-    """Without it, a service is started as a child process."""
+    """A running service. By default one is started as a child process."""
     config: Path | None = None
     """The config of the service that is started."""
     rewards: Rewards | None = None
@@ -153,7 +153,7 @@ class GeneratorConfig(Section):
     """A folder that trainer and server see at the same path. The default is `output`."""
     startup_seconds: NonNegativeFloat = 900
     timeout: PositiveFloat = 1800
-    """For one group, or one update of the weights."""
+    """Seconds allowed for one request, or one update of the weights."""
 
     @model_validator(mode="after")
     def _a_server_is_vllm(self) -> Self:
@@ -181,7 +181,7 @@ class EvalConfig(Section):
     limit: PositiveInt | None = None
     """The most rows to use of each set. They are spread over it, and the same in every run."""
     temperature: NonNegativeFloat | None = None
-    """By default the run's. 0 is greedy."""
+    """The sampling temperature, by default the run's. 0 is greedy."""
     samples: PositiveInt = 1
     """Completions per prompt."""
     greedy: bool = False

@@ -56,7 +56,7 @@ class Ranks:
         return result
 
     def peak_memory(self) -> dict[str, float]:
-        """As a metric: the most that PyTorch has allocated on any rank's GPU since the last call."""
+        """The peak memory allocated on any rank's GPU since the last call, as a metric."""
         if self.device.type != "cuda":
             return {}
         peak = max(self.gather(torch.cuda.max_memory_allocated))

@@ -20,7 +20,7 @@ TO_LOAD = "Use lora or more GPUs, or lower generator.gpu_memory_utilization"
 
 
 class MachineFailure(RewardlineError):
-    """It may strike one rank alone, while the others wait for that rank in a collective."""
+    """A failure that may strike one rank alone, while the others wait for it in a collective."""
 
 
 @contextmanager

@@ -41,7 +41,7 @@ _ROLLOUT_FILE = re.compile(r"(train|eval)-([0-9]+)\.jsonl")
 
 
 class NewerFormat(DataError):
-    """A later version of Rewardline wrote it."""
+    """The file was written by a later version of Rewardline."""
 
 
 class RunInfo(BaseModel):
@@ -85,7 +85,7 @@ class WatchFinding(BaseModel):
     """Where the curves parted."""
     message: str
     phrases: list[str]
-    """Those that have grown among such rollouts."""
+    """Phrases that have become more common in such rollouts."""
     examples: list[WatchExample]
 
 
@@ -108,11 +108,11 @@ class SavedRollout:
     result: Result
     step: int
     context: dict[str, Any] | None = None
-    """What the rewards were given."""
+    """The context that the rewards were given."""
     source: str | None = None
     """Its data source's name, in a mixture."""
     request: str | None = None
-    """In a recording, the same for the rollouts that were scored together."""
+    """The id of the request that scored it, in a recording."""
     system: str | None = None
     """The system message that the trainer shows with a prompt that has none."""
     solved: bool | None = None
@@ -153,7 +153,7 @@ class SavedRollout:
 
     @property
     def group_key(self) -> bytes:
-        """The same for the rollouts of one group. Names recur between steps, and between a trainer's ranks."""
+        """A key shared by the rollouts of one group. Group names recur between steps, and between a trainer's ranks."""
         sample = self.sample
         if sample.group is None:
             return encode([self.step, sample.prompt, sample.answer])
@@ -174,7 +174,7 @@ def is_rollout(record: Any) -> bool:
 
 
 def _context_of_old_line(sample: Sample, step: int) -> dict[str, Any]:
-    """Lines once held no context. The trainer gave the rewards the number of steps completed."""
+    """The context that the trainer sent when lines did not yet store one."""
     completed = step - 1 if str(sample.group).startswith("train/") else step
     return {"step": completed, "global_step": completed}
 
@@ -263,7 +263,7 @@ class RunFolder:
         return RolloutFile(step, kind, self.rollouts_folder / f"{kind}-{step:06}.jsonl")
 
     def rollout_files(self, kind: Kind | None = None) -> list[RolloutFile]:
-        """In the order of their steps."""
+        """The rollout files, in the order of their steps."""
         files = []
         for path in self.rollouts_folder.glob("*.jsonl"):
             if name := _ROLLOUT_FILE.fullmatch(path.name):
@@ -290,7 +290,7 @@ class RunFolder:
                     problems.append(number)
 
     def derive_metrics(self) -> Iterator[dict[str, Any]]:
-        """For a recording, lines like those of a trainer's `metrics.jsonl`, from the start of each step."""
+        """Compute a recording's metrics from the first rollouts of each step, in a trainer's format."""
         for file in self.rollout_files():
             if rollouts := list(file.read(problems=[], max_bytes=METRICS_BYTES)):
                 prefix = "eval/" if file.kind == "eval" else ""

@@ -1,4 +1,4 @@
-"""From per-token values to one number, with the denominators of a whole optimiser step."""
+"""Reduce per-token values to one number, with the denominators of a whole optimiser step."""
 
 from dataclasses import dataclass
 from typing import Literal, Self, get_args

@@ -113,7 +113,7 @@ class ValueConfig(Section):
     cap: PositiveFloat | None = None
     """A token whose squared error passes this has no gradient. Without a cap, the head rescales to the returns."""
     learning_rate: PositiveFloat = 1e-2
-    """For the value head, which starts at zero."""
+    """The learning rate of the value head, which starts at zero."""
 
 
 class AlgorithmConfig(Section):
@@ -122,7 +122,7 @@ class AlgorithmConfig(Section):
     advantage: Annotated[FormulaSpec, ByName]
     loss: Annotated[FormulaSpec, ByName]
     aggregation: Aggregation | None = None
-    """By default the loss's own."""
+    """How token losses are averaged. Each loss has a default."""
     kl: Annotated[KlConfig | None, ByName] = None
     correction: Annotated[CorrectionConfig | None, ByName] = None
     entropy: EntropyConfig | None = None
@@ -130,7 +130,7 @@ class AlgorithmConfig(Section):
     epochs: PositiveInt = 1
     minibatches: PositiveInt = 1
     dynamic_sampling: NonNegativeInt = 0
-    """Drop groups with no spread, drawing up to this many batches in all to replace them."""
+    """Drop groups with no spread, taking up to this many batches in all to replace them."""
     mask_truncated: bool = False
     """A completion that was cut off stays in its group's baseline, but is not trained on."""
 

@@ -21,7 +21,7 @@ class Sampling:
 @dataclass
 class Completion:
     token_ids: list[int]
-    """With the stop token, if one was sampled."""
+    """The sampled tokens, including any stop token."""
     logprobs: list[float]
     finish_reason: Literal["stop", "length"]
     cache: Any = None
@@ -45,7 +45,7 @@ class Request:
 
     @property
     def seed(self) -> int:
-        """It does not depend on how episodes are shared among ranks, or on the order in which they advance."""
+        """The turn's seed, which depends neither on the ranks nor on the order in which episodes advance."""
         return self.sampling.seed + self.turn * self.sampling.episodes + self.episode
 
 

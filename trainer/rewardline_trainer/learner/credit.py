@@ -1,4 +1,4 @@
-"""From the service's results to advantages."""
+"""Turn the service's results into advantages."""
 
 import torch
 from torch import Tensor

@@ -39,7 +39,7 @@ def micro_batches(
 
 
 def _join(passes: Sequence[Tensor], lengths: list[list[int]]) -> Tensor:
-    """From a row for each sequence to a row for each episode. `lengths` has each episode's sequences'."""
+    """Join each episode's sequences into one row. `lengths[e][s]` counts a sequence's sampled tokens."""
     sequences = [row for output in passes for row in output]
     sizes = [size for episode in lengths for size in episode]
     # An empty pass adds no token, but stays in the graph, so that this rank joins its backward pass too.
@@ -51,7 +51,7 @@ def _join(passes: Sequence[Tensor], lengths: list[list[int]]) -> Tensor:
 def logprobs_and_values(
     policy: Policy, batch: Batch, rows: Sequence[int], config: TrainConfig
 ) -> tuple[Tensor, Tensor | None]:
-    """In the batch's shape, and 0 outside `rows`. There are values only if the policy has a critic."""
+    """Log-probabilities and any critic's values, in the batch's shape and 0 outside `rows`."""
     both = torch.zeros(2, *batch.mask.shape)
     for members, outputs in micro_batches(policy, batch, rows, config):
         for store, output in zip(both, (outputs.logprob, outputs.value), strict=True):

@@ -28,7 +28,7 @@ REQUESTS_IN_FLIGHT = 64
 
 class Teacher(Protocol):
     def logprobs(self, batch: Batch, rows: Sequence[int]) -> Tensor:
-        """In the batch's shape, and 0 outside `rows`. Every rank calls this."""
+        """Log-probabilities in the batch's shape, and 0 outside `rows`. Every rank calls this."""
 
 
 @dataclass
@@ -116,7 +116,7 @@ def check_tokenizer(teacher: TeacherConfig, template: ChatTemplate, announce: Ca
 def load_teachers(
     config: TrainConfig, dtype: torch.dtype, ranks: Ranks, portal: BlockingPortal, max_length: int
 ) -> dict[str, Teacher]:
-    """Keyed by `TeacherConfig.key`, so that sources share a teacher. `max_length` is the longest episode's."""
+    """Load or check each distinct teacher, by `TeacherConfig.key`. `max_length` is the longest episode."""
     teachers: dict[str, Teacher] = {}
     for settings in config.teachers:
         if settings.url:

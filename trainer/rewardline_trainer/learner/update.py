@@ -1,4 +1,4 @@
-"""From a batch of rollouts to new weights."""
+"""Update the weights on a batch of rollouts."""
 
 import random
 from collections import defaultdict
@@ -44,7 +44,7 @@ class Learner:
         self._objective = Objective(algorithm, recipe.loss, algorithm.kl.coefficient if algorithm.kl else 0.0)
         self.weights = {name: weight for name, weight in policy.named_parameters() if weight.requires_grad}
         self.optimizer_steps = 0
-        """Counted since this process started."""
+        """Optimiser steps taken since this process started."""
         rates = {policy.model: config.learning_rate, policy.value_head: self._value.learning_rate}
         groups: list[dict[str, Any]] = [
             {"params": [weight for weight in part.parameters() if weight.requires_grad], "peak": rate}
@@ -79,7 +79,7 @@ class Learner:
         return batch
 
     def update(self, batch: Batch, step: int) -> Metrics:
-        """Epochs of minibatches, each an optimiser step. `step` counts the training steps before this one."""
+        """Take an optimiser step on each minibatch of each epoch. `step` counts the training steps before this one."""
         metrics: Metrics = {"loss": 0.0, "logprob_gap": None} | self._follow_schedules(step)
         if not batch.trained:
             return metrics
@@ -179,7 +179,7 @@ class Learner:
         return {"explained_variance": terms.explained_variance(values, targets)}
 
     def _minibatches(self, batch: Batch, shuffle: random.Random) -> Iterator[list[int]]:
-        """Rows of whole groups. A minibatch that could have no gradient is left out."""
+        """Split the rows into minibatches of whole groups. One that could have no gradient is left out."""
         count = self._algorithm.minibatches
         order = shuffle.sample(range(batch.group_count), batch.group_count)
         for start in range(count):
@@ -221,7 +221,7 @@ class Learner:
         return state
 
     def blank_state(self, names: Collection[str]) -> dict[str, Tensor]:
-        """`state()` with room for a checkpoint's tensors. The learning rate and the like stay the config's."""
+        """Allocate the tensors that a checkpoint is loaded into. The learning rate and the like stay the config's."""
         if ("value_head.weight" in names) != self._recipe.needs_critic:
             raise RewardlineError("a critic cannot be added to a run, or taken from it, on resuming")
         for name, weight in self.weights.items():

@@ -21,7 +21,7 @@ def sampling_weights(policy: Policy) -> Weights:
 
 
 def round_stochastically(weight: Tensor, seed: int) -> Tensor:
-    """To bf16, without bias. A young adapter's change is far below bf16's spacing, so the nearest value erases it."""
+    """Round to bf16 without bias. Rounding to the nearest value would erase an adapter's small early changes."""
     generator = torch.Generator(weight.device).manual_seed(seed)
     noise = torch.randint(1 << 16, weight.shape, generator=generator, device=weight.device, dtype=torch.int32)
     upper_half = (weight.float().contiguous().view(torch.int32) + noise) >> 16
@@ -36,7 +36,7 @@ def wire_weights(policy: Policy) -> Weights:
 
 
 def in_checkpoint_format(policy: Policy, weights: Weights) -> Weights:
-    """As the model's own files have them, which is what vLLM loads: under other names, and experts one by one.
+    """Convert weights to the names and layout of the model's own files, which is what vLLM loads.
 
     A conversion may join tensors of one layer, so they are converted a layer at a time.
     """

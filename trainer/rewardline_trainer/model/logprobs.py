@@ -1,4 +1,4 @@
-"""From hidden states to log-probabilities, in chunks, so that the full [tokens, vocabulary] is never held."""
+"""Compute log-probabilities in chunks, so that the full [tokens, vocabulary] is never held."""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 CHUNK_LOGITS = {"cpu": 2**24, "cuda": 2**27}
-"""64 MB and 512 MB in fp32."""
+"""The number of logits in one chunk: 64 MB and 512 MB in fp32."""
 
 
 def logits_function(model: Any, dtype: torch.dtype) -> Callable[[Tensor], Tensor]:

@@ -70,7 +70,7 @@ class Adapter:
         return weight + (change.T if layer.fan_in_fan_out else change)
 
     def weights(self) -> dict[str, Tensor]:
-        """Under the names that peft's files have."""
+        """The adapter's weights, named as in peft's files."""
         return {
             f"base_model.model.{name.replace(f'.{NAME}.', '.')}": weight.detach()
             for name, weight in self._model.named_parameters()

@@ -35,7 +35,7 @@ class Targets(NamedTuple):
 
 
 class Outputs(NamedTuple):
-    """Each is [sequences, targets], and 0 on padding."""
+    """Tensors of shape [sequences, targets], with 0 on padding."""
 
     logprob: Tensor
     entropy: Tensor | None

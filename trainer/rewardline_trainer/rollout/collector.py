@@ -1,4 +1,4 @@
-"""From prompts to scored groups. Episodes advance independently, and a group is scored as soon as it ends."""
+"""Play and score groups. Episodes advance independently, and a group is scored as soon as it ends."""
 
 import asyncio
 import random
@@ -35,7 +35,7 @@ class Job:
     generated: float = 0.0
     scored: float = 0.0
     group: Group = field(default_factory=list)
-    """Empty until it is scored."""
+    """The rollouts, once they are scored."""
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Collector:
     template: ChatTemplate
     service: RewardService
     environments: dict[str, EnvironmentFactory]
-    """Keyed by their configs, as JSON."""
+    """Each environment's factory, by its config as JSON."""
     ranks: Ranks
     portal: BlockingPortal
     """An event loop in the background, on which the episodes run."""

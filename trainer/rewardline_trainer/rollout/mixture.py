@@ -34,7 +34,7 @@ class Cursor:
 
 @dataclass
 class Difficulty:
-    """Both dicts are keyed by prompt, as `source/row`."""
+    """The state of `set_aside`. Both dicts are keyed by prompt, as `source/row`."""
 
     streaks: dict[str, int] = field(default_factory=dict)
     """How many times in a row its whole group solved it."""

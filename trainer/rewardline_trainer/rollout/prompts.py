@@ -17,7 +17,7 @@ class Prompt:
     sample: Sample
     """The row, still without a completion."""
     rendered: Rendered
-    """Before an environment has added anything."""
+    """The prompt's tokens, before an environment adds to them."""
     source: DataSource
     row: int
     """Its place among the source's rows, from 0."""

@@ -29,7 +29,7 @@ class RewardService:
         """A run that needs no service starts none, and `url` is then empty."""
         self._config, self._slots, self.url = config, asyncio.Semaphore(GROUPS_IN_FLIGHT), ""
         self._pinned: dict[str, tuple[PinnedRewards, SolvedRule]] = {}
-        """Keyed by each list of rewards, as JSON."""
+        """What the run knows of each list of rewards, by that list as JSON."""
         if config.scored_sources or config.runs_code:
             settings, self.url = config.reward, config.reward.url or _start_service(config, ranks, stack)
             self._client = AsyncClient(

@@ -27,27 +27,25 @@ class GroupStream:
         self._size = collector.config.prompts_per_step
         self._max_groups = self._size * (collector.config.algorithm.dynamic_sampling or 1)
         self._jobs: list[Job] = []
-        """Admitted and not yet taken, oldest first."""
+        """The groups that were admitted and not yet taken, oldest first."""
 
     def take(self, step: int) -> StepRollouts:
-        """The first groups that are ready, once those left over can still be trained within the bound."""
+        """Wait until a step's worth of groups is ready and no other would become too stale, and take those."""
         while True:
             self._admit(step)
-            self._collector.wait([job for job in self._jobs if self._deadline(job) == step], self._jobs)
-            finished = [job for job in self._jobs if job.group]
-            to_train = [job for job in finished if self._is_useful(job)][: self._size]
-            # Only without overlap can useful groups be left over at their deadline.
-            unused = [job for job in finished if not self._is_useful(job) or self._deadline(job) == step]
-            taken = {*to_train, *unused}
+            due = [job for job in self._jobs if self._deadline(job) == step]
+            self._collector.wait(due, self._jobs)
+            ready = [job for job in self._jobs if job.group]
+            to_train = [job for job in ready if self._is_useful(job)][: self._size]
+            # Without overlap, dynamic sampling may leave a surplus, which cannot wait for the next step.
+            taken = [job for job in ready if job in to_train or job in due or not self._is_useful(job)]
             left = [job for job in self._jobs if job not in taken]
             is_full = len(to_train) == self._size or len(taken) >= self._max_groups
-            if is_full and all(
-                step + 1 + at // self._size <= self._deadline(job) for at, job in enumerate(left)
-            ):
+            if is_full and self._can_wait(left, step):
                 break
-        jobs, self._jobs = [job for job in finished if job in taken], left
-        groups = [job.group for job in jobs]
-        metrics = with_sources(groups, rollout_metrics) | timing_metrics(jobs)
+        self._jobs = left
+        groups = [job.group for job in taken]
+        metrics = with_sources(groups, rollout_metrics) | timing_metrics(taken)
         metrics["staleness"] = max((step - job.step for job in to_train), default=0)
         cursor = self._cursor.returning([job.prompt for job in left])
         return StepRollouts(groups, [job.group for job in to_train], metrics, cursor)
@@ -62,6 +60,10 @@ class GroupStream:
             label = f"train/{self._cursor.started}"
             prompts, self._cursor = self.mixture.take(self._cursor, self._size)
             self._jobs += self._collector.start(prompts, config.group_size, step, label, config.temperature)
+
+    def _can_wait(self, jobs: list[Job], step: int) -> bool:
+        """Whether the following steps, taking these oldest first, would train each by its deadline."""
+        return all(step + 1 + at // self._size <= self._deadline(job) for at, job in enumerate(jobs))
 
     def _deadline(self, job: Job) -> int:
         return job.step + self._config.overlap

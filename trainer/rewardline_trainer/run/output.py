@@ -40,7 +40,7 @@ class Output:
     evaluated_step: int | None = None
     """The step whose evaluation an earlier attempt logged."""
     listeners: list[Listener] = field(default_factory=list)
-    """Each is given every line of metrics."""
+    """Functions that are given every line of metrics."""
 
     @property
     def step(self) -> int:

@@ -16,7 +16,7 @@ from rewardline_trainer.run.checkpoint import Checkpoint
 
 
 class ResumedConfig(TrainConfig):
-    """Also reads a saved `config.yaml` that has `eval.order`, which `evaluates_first_rows` then honours."""
+    """A config that may be a run's saved one with `eval.order`, which `evaluates_first_rows` reads."""
 
     @field_validator("eval", mode="before")
     @classmethod

@@ -103,7 +103,7 @@ class DecodeBatch:
 
 
 def _distinct_tokens(prompts: list[tuple[int, ...]]) -> int:
-    """The size of their prefix tree."""
+    """The size of the prompts' prefix tree."""
     tree = PrefixTree()
     for prompt in sorted(prompts):
         tree.add(prompt)

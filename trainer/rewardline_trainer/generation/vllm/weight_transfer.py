@@ -21,7 +21,7 @@ class ThroughFolder:
     policy: Policy
     server: VllmServer
     folder: Path
-    """Made and removed for each update."""
+    """A folder that is made and removed for each update."""
 
     def __call__(self, weights: Weights) -> None:
         on_cpu = {name: weight.cpu() for name, weight in weights}

@@ -1,6 +1,5 @@
 """What `rewardline train` reads."""
 
-import re
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
@@ -20,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from rewardline.data.source import Source
+from rewardline.data.source import Source, name_of_file
 from rewardline.internal.config import Section
 from rewardline.internal.credentials import MASK, hide_credentials
 from rewardline_trainer.algorithm.presets import AlgorithmConfig, ByName, CorrectionConfig, Schedule
@@ -72,7 +71,7 @@ class DataSource(Source):
     @property
     def label(self) -> str:
         """Its `name`, or else its file's."""
-        return self.name or re.sub(r"[^\w.-]+", "_", self.path.name.partition(".")[0]) or "data"
+        return self.name or name_of_file(self.path)
 
     @model_serializer(mode="wrap")
     def _dump_given_fields(self, dump: SerializerFunctionWrapHandler) -> Any:

@@ -12,7 +12,7 @@ from anyio.from_thread import BlockingPortal
 from rewardline_trainer.config import TrainConfig
 from rewardline_trainer.distributed import Ranks
 from rewardline_trainer.generation.interface import Completion, Generator, Request, Sampling
-from rewardline_trainer.rollout.environments.interface import EnvironmentFactory
+from rewardline_trainer.rollout.environments.choice import EnvironmentFactory
 from rewardline_trainer.rollout.episode import Episode
 from rewardline_trainer.rollout.play import Player
 from rewardline_trainer.rollout.prompts import Prompt

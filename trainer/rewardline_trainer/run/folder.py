@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from pydantic import RootModel
 
 from rewardline import ConfigError
 from rewardline.internal.config import dump_yaml
@@ -83,7 +82,7 @@ class OutputFolder:
 
     def begin(self, config: TrainConfig, info: RunInfo, resumed_step: int | None) -> None:
         settings = mask_settings(config.model_dump(mode="json"))
-        self.files.begin(info, dump_yaml(RootModel[Any](settings)), resumed_step)
+        self.files.begin(info, dump_yaml(settings), resumed_step)
 
     def save_checkpoint(self, learner: Learner, tokenizer: Any, position: Position, keep: int) -> Path:
         """Every rank calls this."""

@@ -1,0 +1,1 @@
+"""The run format: a trainer's output, or a recording that the service made."""

@@ -101,7 +101,7 @@ def _read_turns(given: Any, value: float, count: int) -> list[float] | None:
 
 
 def _read_details(details: Any) -> dict[str, Any]:
-    """As JSON holds them. A value that is too large is left out, since it must not cost a sample its score."""
+    """The details as JSON values. One that is too large is left out, so that the sample keeps its score."""
     try:
         encoded = json_text.encode(details)
     except (ValueError, RecursionError) as error:

@@ -66,6 +66,8 @@ def score(job: Job, output: Path | None, resume: bool) -> bool:
                     summary.add(result)
                 lines.flush()
     summary.show()
+    if connection.judge_usage.calls:
+        console.print(str(connection.judge_usage))
     return summary.has_scores
 
 

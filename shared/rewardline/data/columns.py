@@ -1,4 +1,4 @@
-"""From a row's columns to a sample's fields."""
+"""Turns a row's columns into a sample's fields."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -25,7 +25,7 @@ class Layout:
     marks: tuple[str, ...]
     """The columns, or paths inside them, that a row of this layout fills."""
     rules: Mapping[str, Rule] = field(default_factory=dict)
-    """For a sample's fields. Any other name is a key of `info`, for rows that have no such column."""
+    """How to read each of a sample's fields. Any other name is a key of `info`, for rows that have no such column."""
     rewards: tuple[str, ...] = ()
     """The verifiers that can read its answers. Empty if that differs from row to row."""
     replaces: tuple[str, ...] = ()
@@ -163,7 +163,7 @@ def _gym_finish_reason(row: Record) -> str | None:
 
 
 def _unpadded(row: Record, path: str) -> Any:
-    """Without the nulls that Parquet adds, which would count as a call's arguments or hide a tool's result."""
+    """A value without the nulls that Parquet adds. They would count as a call's arguments or hide a tool's result."""
     value = look_up(row, path)
     return without_nulls(value) if isinstance(row, ArrowRecord) else value
 

@@ -142,7 +142,7 @@ class Reader:
 
 
 def _format_of(part: Part) -> Callable[[Part], Records]:
-    """By content first, since names mislead: `.json` often holds lines, and a pipe has no name."""
+    """Content decides first, since names mislead: `.json` often holds lines, and a pipe has no name."""
     with part.open() as file:
         magic = file.read(8)
     if magic.startswith(b"PAR1"):

@@ -12,7 +12,7 @@ MISSING: Any = object()
 
 
 class ArrowRecord(Record):
-    """From Parquet or Arrow, where each object in a column has the keys of all the others, filled with nulls."""
+    """A Parquet or Arrow row. Each object in a column has the keys of all the others, filled with nulls."""
 
 
 def without_nulls(value: Any) -> Any:

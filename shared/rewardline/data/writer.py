@@ -20,7 +20,7 @@ def check_destination(path: Path) -> None:
 
 
 def write_records(records: Iterable[Record], path: Path) -> None:
-    """In the format that the name ends with. The file appears whole or not at all."""
+    """Write in the format that the name ends with. The file appears whole or not at all."""
     check_destination(path)
     draft = path.with_name(f".{path.name}.partial")
     try:

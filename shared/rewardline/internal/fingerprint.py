@@ -12,7 +12,7 @@ MOST_TAGS = 8
 
 
 def make_fingerprint(digests: Sequence[str]) -> str:
-    """From a digest of each reward."""
+    """Combine the digests of the rewards."""
     count = min(len(digests), MOST_TAGS)
     tags = (_hash(digests[slot::count])[: HALF // count] for slot in range(count))
     return _hash(digests)[: HALF - 1] + f"{len(digests) % 16:x}" + "".join(tags).ljust(HALF, "0")

@@ -1,9 +1,7 @@
 """A run that mixes sources, each with rewards of its own."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import nullcontext
 from copy import copy
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,7 +9,6 @@ from rewardline.commands.job import Connection, Job
 from rewardline.data.reader import Reader, Row
 from rewardline.data.source import name_of_file
 from rewardline.errors import ConfigError
-from rewardline.internal.child_service import child_service
 from rewardline.internal.config import parse_yaml
 from rewardline.internal.dotted_path import look_up
 from rewardline.internal.registry import unknown
@@ -43,10 +40,9 @@ def connect_each_source(
     chosen = [only] if only else names
     is_given = names == [None] or (only and job.rewards)
     rewards = {name: job.rewards if is_given else _rewards_of(job, name) for name in chosen}
-    with nullcontext(job.url) if job.url else child_service(job.config) as url:
+    with job.connect() as connection:
         for name in chosen:
-            with replace(job, rewards=rewards[name], url=url).connect() as connection:
-                yield name, connection
+            yield name, connection.with_rewards(rewards[name]) if rewards[name] else connection
 
 
 def _rewards_of(job: Job, name: str | None) -> Any:

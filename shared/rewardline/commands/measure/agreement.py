@@ -63,7 +63,7 @@ class Accuracy:
 class Agreement(Accuracy):
     subsets: dict[str, Accuracy]
     auc: float | None
-    """For labelled completions: how well the scores order them, whatever the threshold."""
+    """How well the scores order labelled completions, whatever the threshold."""
     length_bias: float | None
     length_bias_interval: Interval | None
     scale: dict[str, float] | None

@@ -109,6 +109,7 @@ def measure(job: Job, columns: LabelColumns, threshold: float, limit: int | None
         "threshold": None if preferences else threshold,
         "rewards": {name: asdict(figures) for name, figures in agreements.items()},
         "comparisons": list(map(asdict, comparisons)),
+        "judge_usage": connection.judge_usage.model_dump(),
     }
     findings = [
         *_length_findings(agreements, str(job.source)),
@@ -120,6 +121,8 @@ def measure(job: Job, columns: LabelColumns, threshold: float, limit: int | None
         *_threshold_notes(agreements, verdicts.by_reward, threshold),
         *_scale_notes(agreements, job),
     ]
+    if connection.judge_usage.calls:
+        notes.append(str(connection.judge_usage))
     tables = Group(*_tables(agreements, preferences, len(verdicts.subsets)))
     return Report(labels, connection.fingerprint, summary, tables, findings, notes)
 

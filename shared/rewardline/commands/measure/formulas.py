@@ -17,7 +17,7 @@ class Estimate(NamedTuple):
 
 
 def proportion(successes: float, count: float) -> Estimate:
-    """With Wilson's score interval, which stays inside [0, 1] and has width at either end."""
+    """A proportion with Wilson's interval, which stays inside [0, 1] and has width at either end."""
     share, spread = successes / count, Z**2 / count
     centre = (share + spread / 2) / (1 + spread)
     margin = Z * math.sqrt(max(share * (1 - share), 0) / count + spread / (4 * count)) / (1 + spread)
@@ -25,7 +25,7 @@ def proportion(successes: float, count: float) -> Estimate:
 
 
 def difference(first: Estimate, second: Estimate) -> Estimate:
-    """Of two independent proportions, with Newcombe's interval."""
+    """The difference of two independent proportions, with Newcombe's interval."""
     gap = first.value - second.value
     below = math.hypot(first.value - first.low, second.high - second.value)
     above = math.hypot(first.high - first.value, second.value - second.low)
@@ -33,7 +33,7 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
 
 
 def mean_difference(differences: Sequence[float]) -> Estimate:
-    """Of two rewards' credits on the same rows, with the normal interval."""
+    """The mean difference of two rewards' credits on the same rows, with the normal interval."""
     mean = fmean(differences)
     margin = Z * stdev(differences) / math.sqrt(len(differences)) if len(differences) > 1 else 2
     return Estimate(mean, max(mean - margin, -1.0), min(mean + margin, 1.0))
@@ -86,7 +86,7 @@ def _centred_ranks(values: Sequence[float]) -> list[float]:
 
 
 def _ranks(values: Sequence[float]) -> list[float]:
-    """From 1. Equal values share the mean of their ranks."""
+    """Ranks start at 1. Equal values share the mean of their ranks."""
     rank_of, below = {}, 0
     for value, equals in groupby(sorted(values)):
         count = len(list(equals))

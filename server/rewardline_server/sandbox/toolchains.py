@@ -17,6 +17,15 @@ from rewardline_server.sandbox.errors import SandboxError
 Command = tuple[str, ...]
 
 CPP_FLAGS = ("-std=c++17", "-O2", "-w", "-pthread", "-DONLINE_JUDGE")
+COMMON_HEADERS = "".join(
+    f"#include <{name}>\n"
+    for name in "ciso646 algorithm cassert climits cmath cstdio cstdlib cstring iomanip iostream map numeric queue "
+    "set sstream stack string unistd.h unordered_map unordered_set vector".split()
+)
+"""Even precompiled, the whole library takes several times as long as these do."""
+
+# g++ takes a precompiled header only for a file's first include. `ciso646` is empty, so programs do not use it.
+_PRECOMPILED = {"bits/stdc++.h": "#include <bits/stdc++.h>\n", "ciso646": COMMON_HEADERS}
 
 
 @dataclass(frozen=True)
@@ -58,7 +67,7 @@ def find_node() -> Toolchain:
 def find_gcc() -> Toolchain:
     """The steps that g++ would start are run one by one, so the compiler needs no right to start processes."""
     _require("g++", "g++")
-    precompiled = _precompile_standard_library()
+    precompiled = _precompile_headers()
     compiler = _step(*CPP_FLAGS, *(f"-I{folder}" for folder in precompiled), "-S", "program.cpp")
     assembler = _step("-c", "program.s")
     _, *linking = _step("-fno-use-linker-plugin", "-pthread", "program.o", "-o", "program")
@@ -96,21 +105,24 @@ def _step(*arguments: str) -> Command:
     return (_locate(program), *rest)
 
 
-def _precompile_standard_library() -> list[str]:
-    """A folder with `bits/stdc++.h` precompiled, which all workers share; none if the cache cannot be written."""
-    key = hashlib.sha256(repr((shutil.which("g++"), version("g++"), CPP_FLAGS)).encode()).hexdigest()[:16]
+def _precompile_headers() -> list[str]:
+    """A folder of precompiled headers, which all workers share; none if the cache cannot be written."""
+    identity = repr((shutil.which("g++"), version("g++"), CPP_FLAGS, _PRECOMPILED))
     cache_home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    folder = Path(cache_home, "rewardline", f"cpp-{key}").absolute()
-    header, unfinished = folder / "bits/stdc++.h.gch", folder / "unfinished"
+    folder = Path(
+        cache_home, "rewardline", f"cpp-{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+    ).absolute()
+    source, unfinished = folder / "source.h", folder / "unfinished"
     with suppress(OSError, SandboxError):  # programs then compile more slowly, to the same result
-        header.parent.mkdir(parents=True, exist_ok=True)
-        with open(folder / "source.h", "a+") as source:
-            fcntl.flock(source, fcntl.LOCK_EX)
-            if not header.exists():
-                Path(source.name).write_text("#include <bits/stdc++.h>\n")
-                _output("g++", *CPP_FLAGS, "-x", "c++-header", source.name, "-o", str(unfinished))
-                unfinished.rename(header)
-    return [str(folder)] if os.access(header, os.R_OK) else []
+        (folder / "bits").mkdir(parents=True, exist_ok=True)
+        with open(folder / "lock", "a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            for name, text in _PRECOMPILED.items():
+                if not (header := folder / f"{name}.gch").exists():
+                    source.write_text(text)
+                    _output("g++", *CPP_FLAGS, "-x", "c++-header", str(source), "-o", str(unfinished))
+                    unfinished.rename(header)
+    return [str(folder)] if os.access(folder, os.R_OK) else []
 
 
 def _require(command: str, package: str) -> None:

@@ -1,6 +1,7 @@
 """The fields of data sets for `code` that take more than a column's name to read."""
 
-from rewardline.data.records import Record, parsed
+from rewardline.data.records import Record
+from rewardline.internal.dotted_path import parsed
 
 _STATEMENT = {"description": "", "input_format": "Input\n", "output_format": "Output\n"}
 

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, Field
 
 from rewardline import ConfigError, InvalidTask, Sample, Score, reward
-from rewardline_server.rewards.answers import CodeBlock
+from rewardline_server.rewards.answers import CodeBlock, no_answer
 from rewardline_server.rewards.built_in import CONFIG_ONLY, LIMIT, BuiltIn, ignores
 from rewardline_server.rewards.code import sandbox_fusion, scores
 from rewardline_server.rewards.code.execution import Execution, Report, describe_cases, shared_launcher
@@ -101,7 +101,7 @@ class Code(BuiltIn):
         except SandboxError:  # it may have been killed; a new one gets one try
             shared_launcher.cache_clear()
             report = self._execution.run(suite, block.code, LANGUAGES.get(language))
-        return self._score(report, block, languages)
+        return self._score(sample, report, block, languages)
 
     async def call_remote(self, samples: Sequence[Sample], seconds: float) -> list[Score]:
         suite = read_suite(samples[0].answer)
@@ -115,7 +115,7 @@ class Code(BuiltIn):
             return list(map(self._execution.judge(suite), runs, suite.cases)), describe_cases(suite)
 
         report = await asyncio.get_running_loop().run_in_executor(_JUDGING_THREAD, judge)
-        return [self._score(report, block, [language])]
+        return [self._score(samples[0], report, block, [language])]
 
     @property
     def _configured_language(self) -> str:
@@ -148,10 +148,10 @@ class Code(BuiltIn):
             return list(dict.fromkeys((default, *BUILT_IN_LANGUAGES)))
         return [default]
 
-    def _score(self, report: Report, block: CodeBlock, languages: list[str]) -> Score:
+    def _score(self, sample: Sample, report: Report, block: CodeBlock, languages: list[str]) -> Score:
         score = scores.score(*report, self.fraction)
         if not block.code.strip():
-            return Score(0.0, "no program", score.details)
+            return Score(0.0, no_answer(sample, "no program").reason, score.details)
         if score.value == 0 and block.language and canonical_name(block.language) not in languages:
             reason = f"the program is marked as {block.language:.20}, and must be in {' or '.join(languages)}"
             return Score(0.0, reason, score.details)

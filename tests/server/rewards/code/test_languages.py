@@ -143,6 +143,11 @@ CPP_WRONG, JS_WRONG = "int triple(int n) { return n; }", "function triple(n) { r
     [
         (CPP, "int triple(int n) { string s; cin >> s; cout << s << flush; exit(0); }"),
         (CPP, "int triple(int n) { pthread_exit(0); }"),
+        (CPP, "struct Yes { bool operator==(int) { return true; } };\nYes triple(int n) { return {}; }"),
+        (
+            CPP | {"starter_code": "int strlen(std::string s){", "test": 'assert(strlen("x") == 1)'},
+            "return 0;",
+        ),
         (CPP, "int triple(int n) { int anything; return anything; }"),
         (CPP, f"{CPP_WRONG}\n#define triple(n) 6"),
         (CPP, f"{CPP_WRONG}\n#undef main\nint main() {{}}\n#define main unused"),

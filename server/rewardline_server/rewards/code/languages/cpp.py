@@ -8,7 +8,7 @@ from rewardline import InvalidTask
 from rewardline_server.rewards.code.languages import starter
 from rewardline_server.rewards.code.languages.language import Harness, Language
 from rewardline_server.rewards.code.suites import Suite
-from rewardline_server.sandbox.toolchains import find_gcc
+from rewardline_server.sandbox.toolchains import COMMON_HEADERS, find_gcc
 
 # A function's head, up to its brace, or a class's.
 _DEFINITION = re.compile(
@@ -19,11 +19,12 @@ _DEFINITION = re.compile(
 )
 _MAIN = re.compile(r"\b(?:int|signed|int32_t)\s+main\s*\([^()]*\)(?=\s*\{)")
 _OTHER_LIBRARY = re.compile(r'#\s*include\s*[<"]((?!bits/|ext/|sys/)\w+/[^>"]*)')
+_EVERYTHING = "#include <bits/stdc++.h>\n"
+_STUB = re.compile(r"^(\w[\w:<>,&* ]{0,200}[ &*>])(\w+) *\(([\w:<>,&*\s]{0,1000})\)\s*\{\s*\Z", re.MULTILINE)
 
 # The names are random, so that the program cannot use them. Without optimization, the compiler cannot take an
 # uninitialized result for whichever value passes. `__assert_fail` is defined so that the program cannot define it.
-_HARNESS = Template(r"""#include <bits/stdc++.h>
-#include <unistd.h>
+_HARNESS = Template(r"""$headers
 #pragma GCC optimize("O0")
 static char ${id}_input[64];
 static int ${id}_erased = read(0, ${id}_input, 63) + ftruncate(0, 0);
@@ -58,17 +59,42 @@ def _add_tests(program: str, suite: Suite) -> Harness:
     prefix = f"harness_{secrets.token_hex(8)}"
     tests = "\n".join([*suite.setup, _with_main(suite.sources, prefix)])
     tests = re.sub(r"(?:\bstd)?(?:::)?(?<![\w.])exit\s*\(", f"{prefix}_exit(", tests)
+    tests = _through_signature(tests, suite.starter_code, prefix)
     tests = _MAIN.sub(rf'\g<0> asm("{prefix}_tests"); \g<0>', tests)
     # No macro of the program's may change what the tests say.
     names = sorted({"NDEBUG", "__assert_fail", *re.findall(r"\b[A-Za-z_]\w*", starter.without_text(tests))})
+    program = starter.complete(suite.starter_code, program, _DEFINITION)
     source = _HARNESS.substitute(
+        headers=(_EVERYTHING if "bits/stdc++.h" in program else "") + COMMON_HEADERS,
         id=prefix,
         save_macros="\n".join(f'#pragma push_macro("{name}")' for name in names),
-        program=starter.complete(suite.starter_code, program, _DEFINITION),
+        program=program,
         restore_macros="\n".join(f'#pragma pop_macro("{name}")' for name in names),
         tests=tests,
     )
     return Harness(source, [str(number) for number in range(len(suite.sources))])
+
+
+def _through_signature(tests: str, starter_code: str, prefix: str) -> str:
+    """Have the tests call the program through the starter code's signature.
+
+    A program then cannot return a type that equals everything, nor leave the call to a library's overload.
+    """
+    code = starter.without_text(starter_code)
+    if not (stub := _STUB.search(code)) or code.count("{") != code.count("}") + 1 or "template" in code:
+        return tests
+    result, name, parameters = stub.groups()
+    plain, nested = parameters, 1
+    while nested:  # a template's arguments have commas of their own
+        plain, nested = re.subn(r"<[^<>]*>", " ", plain)
+    arguments = re.findall(r"\w[\s&*]+(\w+)\s*(?:,|$)", plain)
+    if len(arguments) != plain.count(",") + bool(plain.strip()):  # some have no name
+        return tests
+    wrapper = f"{result} {prefix}_call({parameters}) {{ return {name}({', '.join(arguments)}); }}"
+    masked = starter.without_text(tests)
+    for use in reversed(list(re.finditer(rf"(?<![\w.:>]){name}\b(?=\s*[(;])", masked))):
+        tests = f"{tests[: use.start()]}{prefix}_call{tests[use.end() :]}"
+    return f"{wrapper}\n#line 1\n{tests}"
 
 
 def _with_main(sources: list[str], prefix: str) -> str:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import aiohttp
 import httpx
@@ -61,7 +62,12 @@ def empty_service() -> Iterator[str]:
                 process.terminate()
 
 
-def with_wrk(connections: int, bodies: list[Row], url: str) -> float:
+class Load(NamedTuple):
+    requests: int
+    per_second: float
+
+
+def with_wrk(connections: int, bodies: list[Row], url: str) -> Load:
     with tempfile.TemporaryDirectory() as folder:
         script, lines = Path(folder, "script.lua"), Path(folder, "bodies")
         script.write_text(WRK_SCRIPT)
@@ -69,7 +75,9 @@ def with_wrk(connections: int, bodies: list[Row], url: str) -> float:
         options = ["-t1", f"-c{connections}", f"-d{SECONDS}", "--timeout=30", "-s", script]
         report = subprocess.check_output(["wrk", *options, url + PATH, "--", lines], text=True)
     assert "Non-2xx" not in report and "Socket errors" not in report, report
-    return float(re.search(r"Requests/sec:\s*(\S+)", report)[1])
+    return Load(
+        int(re.search(r"(\d+) requests in", report)[1]), float(re.search(r"Requests/sec:\s*(\S+)", report)[1])
+    )
 
 
 async def send_all(connections: int, bodies: list[Row], url: str) -> list[float]:
@@ -82,16 +90,16 @@ async def send_all(connections: int, bodies: list[Row], url: str) -> list[float]
         return await asyncio.gather(*map(send, bodies))
 
 
-def as_slime(bodies: list[Row], url: str) -> float:
+def as_slime(bodies: list[Row], url: str) -> Load:
     """Steps of 1,000 requests at once, from aiohttp over 64 connections."""
     started = time.perf_counter()
     for at in range(0, len(bodies), 1000):
         uvloop.run(send_all(64, bodies[at : at + 1000], url))
-    return len(bodies) / (time.perf_counter() - started)
+    return Load(len(bodies), len(bodies) / (time.perf_counter() - started))
 
 
-def compare(name: str, load: Callable[[str], float], ours: str, empty: str) -> None:
-    rounds = [(load(ours), load(empty)) for _ in range(ROUNDS)]
+def compare(name: str, load: Callable[[str], Load], ours: str, empty: str) -> None:
+    rounds = [(load(ours).per_second, load(empty).per_second) for _ in range(ROUNDS)]
     a, b = map(statistics.median, zip(*rounds, strict=True))
     ratios = ", ".join(f"{x / y:.2f}" for x, y in rounds)
     print(f"{name}: {a:.0f} against {b:.0f} requests/s, a ratio of {a / b:.2f} ({ratios})", flush=True)
@@ -112,8 +120,8 @@ def main() -> None:
         same = sum(map(float.__eq__, uvloop.run(send_all(1000, real[:1000], ours)), expected))
         print(f"1,000 connections at once: {same} answers are those of one batch")
         for name, bodies in (("GSM8K outputs", real), ("one-line answers", short)):
-            compare(f"{name}, as slime sends them", partial(as_slime, bodies), ours, empty)
-            for count in (64, 1000):
+            compare(f"{name}, as slime sends them", partial(as_slime, bodies[:2000]), ours, empty)
+            for count in (64, 1000) if bodies is real else (64,):
                 compare(
                     f"{name}, wrk with {count} connections", partial(with_wrk, count, bodies), ours, empty
                 )

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI, Security
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp
 
 from rewardline_server.api import errors, routes
 from rewardline_server.api.compat import nemo_gym, run_code, trainers
@@ -16,7 +17,7 @@ from rewardline_server.scoring.service import Service
 API_KEY = HTTPBearer(scheme_name="api_key", description="The service's REWARDLINE_API_KEY", auto_error=False)
 
 
-def create_app(service: Service, api_key: str | None) -> FastAPI:
+def create_app(service: Service, api_key: str | None) -> ASGIApp:
     """The caller starts and closes the service."""
     app = FastAPI(
         title="Rewardline",
@@ -32,5 +33,4 @@ def create_app(service: Service, api_key: str | None) -> FastAPI:
     if service.config.run_code:
         app.include_router(run_code.router, dependencies=[Security(API_KEY)])
     app.include_router(routes.probes)
-    app.add_middleware(RequestMiddleware, service, api_key, app.routes)
-    return app
+    return RequestMiddleware(app, service, api_key)

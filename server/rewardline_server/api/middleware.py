@@ -4,12 +4,12 @@ import itertools
 import re
 import secrets
 import time
-from collections.abc import Sequence
 
+from fastapi import FastAPI
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
-from starlette.routing import BaseRoute, Route
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.routing import Route
+from starlette.types import Message, Receive, Scope, Send
 
 from rewardline import RequestError
 from rewardline.client.schema import HEARTBEAT_HEADER, IDLE_HEADER
@@ -25,12 +25,16 @@ _USABLE_ID = re.compile(rb"[\w.:/+=-]{1,128}")
 
 
 class RequestMiddleware:
-    """Puts the `service` and the request's `log_fields` in the scope, and turns exceptions into refusals."""
+    """Puts the `service` and the request's `log_fields` in the scope, and turns exceptions into refusals.
 
-    def __init__(self, app: ASGIApp, service: Service, key: str | None, routes: Sequence[BaseRoute]) -> None:
+    It finds the route for the log anyway, so it hands a POST straight to it. FastAPI's own layers would add a
+    fifth to the cost of a one-sample request.
+    """
+
+    def __init__(self, app: FastAPI, service: Service, key: str | None) -> None:
         self._app, self._service, self._key = app, service, key
         self._requests = RequestLog(service.config.log.per_second)
-        self._routes = {route.path for route in routes if isinstance(route, Route)}
+        self._routes = {route.path: route for route in app.routes if isinstance(route, Route)}
         process = secrets.token_hex(4).encode()
         self._ids = (b"%s-%x" % (process, number) for number in itertools.count(1))
 
@@ -54,7 +58,14 @@ class RequestMiddleware:
         try:
             if route not in OPEN_ROUTES:
                 auth.check(scope, headers, self._key)
-            await self._app(scope, receive, send_with_id)
+            if (
+                scope["method"] == "POST"
+                and (found := self._routes.get(route))
+                and "POST" in (found.methods or ())
+            ):
+                await found.handle(scope, receive, send_with_id)
+            else:
+                await self._app(scope, receive, send_with_id)
         except ClientDisconnect:
             fields["status"] = CALLER_LEFT
             if not has_answered:
@@ -83,7 +94,8 @@ class RequestMiddleware:
     def _route(self, scope: Scope) -> str:
         """One of a fixed few names, unlike the path."""
         path: str = scope["path"].removeprefix(scope.get("root_path", "").rstrip("/"))
-        if path in self._routes:
-            return path
-        template = f"{path.rpartition('/')[0]}/{{reward}}"
-        return template if template in self._routes else "other"
+        folder, _, name = path.rpartition("/")
+        if name and (template := f"{folder}/{{reward}}") in self._routes:
+            scope["path_params"] = {"reward": name}
+            return template
+        return path if path in self._routes else "other"

@@ -26,7 +26,7 @@ class ServiceRoute(APIRoute):
         if scope["method"] not in self.methods:
             return await super().handle(scope, receive, send)
         request, wanted = ServiceRequest(scope, receive, send), self._parameter_types
-        arguments: dict[str, Any] = dict(scope["path_params"])
+        arguments: dict[str, Any] = dict(scope.get("path_params", ()))
         if "request" in wanted:
             arguments["request"] = request
         if "query" in wanted:

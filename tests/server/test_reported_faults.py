@@ -1,4 +1,4 @@
-"""Faults that were reported against other tools, each with its link in reported_faults.jsonl.
+"""Faults that were reported against other tools, each with its link in reported_faults.jsonl, or met on published data.
 
 The inputs are rewritten, and the expected values are model-labelled.
 """
@@ -20,7 +20,9 @@ WITH_A_TEST_OF_THEIR_OWN = [f"report-{number}" for number in range(28, 34)]
 
 
 def sample_of(case):
-    sample = {key: case[key] for key in ("prompt", "completion", "answer", "finish_reason") if key in case}
+    sample = {
+        key: case[key] for key in ("prompt", "completion", "answer", "finish_reason", "info") if key in case
+    }
     if "tests" in case:
         sample["answer"] = {key: case[key] for key in ("tests", "entry_point") if key in case}
     return sample
@@ -35,7 +37,8 @@ def test_no_case_is_left_out():
 def test_the_score(service, name):
     case = CASES[name]
     [result] = service.score(case["reward"], sample_of(case))
-    assert (result["score"], result["status"]) == (case["expected"], "ok"), (case["kind"], result)
+    status = "invalid" if case["expected"] is None else "ok"
+    assert (result["score"], result["status"]) == (case["expected"], status), (case["kind"], result)
 
 
 def test_more_power_towers_than_workers_hold_up_nothing(service):

@@ -96,6 +96,13 @@ The answer is @. No other value fits.
 The answer is @. I made a mistake earlier, sorry.
 The answer is @. Actually, it is easy to see why.
 The answer is @. # is wrong.
+### Answer⏎@
+Answer: ~~#~~ @
+The answer is #. Wait, I forgot a case. So it is @.
+The answer is #. Hmm, actually I think it's @.
+<answer>#. No wait, it is @.</answer>
+\boxed{@}⏎No, nothing else fits.
+It cannot be anything but \boxed{@}.
 What does not fit is \boxed{@}.
 """)
 
@@ -121,6 +128,11 @@ I cannot tell whether the answer is @.
 I am not sure that it is \boxed{@}.
 I don't know if the answer is @.
 I doubt that the answer is @.
+@ is not the answer.
+The answer is anything but @.
+It is impossible that the answer is \boxed{@}.
+I refuse to say that the answer is @.
+The answer is @. Not really.
 Maybe it's \boxed{@}.
 Is it \boxed{@}?
 Suppose the answer is @.

@@ -370,6 +370,9 @@ def test_forms_of_gold(gold):
         "($1,234.50)",
         "3.25-",
         "3,25-",
+        "2024-03-05",
+        "1.2.3",
+        "'42",
         "Each of three shelves holds four jars, so there are twelve in all.",
         "Add the two rows. That leaves nothing over, as we wanted.",
         {"a": 1},
@@ -550,6 +553,9 @@ def test_an_answer_far_from_the_end_is_found():
 42 ¦ 17+25+0
 42 ¦ (17+25)/1
 42 ¦ 50 - 8
+42 ¦ 84:2
+x = 42 ¦ x - 17 = 25
+42.5 ¦ 17 + 25.5 + 0\pi
 42 ¦ 6(7)
 42 ¦ \frac{84}{2}
 42 ¦ 84 \div 2
@@ -606,6 +612,7 @@ def test_a_result_a_fraction_or_a_power_is_a_number(gold, given):
     ("prompt", "given", "gold"),
     table(r"""
 What is $2^{10}$? ¦ 2^{10} ¦ 1024
+What is 2^10? ¦ (02^{10.0}) ¦ 1024
 What is 2**10? ¦ 2^{10} ¦ 1024
 What is 2 to the power of 10? ¦ 2^{10} ¦ 1024
 What is 12 squared? ¦ 12² ¦ 144
@@ -630,6 +637,8 @@ Find the length (cm). ¦ 5 cm ¦ x = 5 mm
 Give the speed in km/h. ¦ 5 \text{ kilometers per hour} ¦ 5 m/s
 How many square feet is it? ¦ 5 \text{ ft}^2 ¦ 5 \text{ m}^2
 What is the energy in joules? ¦ 5 \text{ J} ¦ 5 \text{ kJ}
+What is it in degrees Celsius? ¦ 5^\circ C ¦ 5^\circ F
+How many GB is it? ¦ 5 GB ¦ 5\text{ MB}
 How many cents does it cost? ¦ 5 cents ¦ \$5
 What does it cost, in dollars? ¦ \$5 ¦ 5 cents
 Time is in seconds. How far is it, to the nearest mile? ¦ 5 miles ¦ 5 feet
@@ -650,6 +659,8 @@ How many miles does she walk in an hour? ¦ 5 \text{ miles per hour}
 How many miles per hour is that? ¦ 5 \text{ mph}
 How many hours of work are left? ¦ 5 \text{ working hours}
 How many pounds does it cost? ¦ £5
+A timer counts in seconds up to 18000. How long is that? ¦ 5 \text{ hours}
+How long does he work in week 2? ¦ 5 \text{ hours}
 How many apples are there? ¦ 5 \text{ fruits}
 """),
 )
@@ -670,6 +681,7 @@ def test_a_unit_that_the_question_does_not_rule_out_is_accepted(prompt, given):
         ("12,34,567", "1234567", "567"),
         ("12,5 %", "12.5%", "5%"),
         ("1,500", "1500", "1.5"),
+        ("USD 3.25", "3.25", "3"),
         ("8 (GB)", "8", "9"),
         ("8 [m/s]", "8", "9"),
         (True, "Yes", "No"),
@@ -684,6 +696,10 @@ def test_a_unit_that_the_question_does_not_rule_out_is_accepted(prompt, given):
 )
 def test_gold_answers_as_data_sets_write_them(gold, right, wrong):
     assert [score(f"The answer is {given}.", gold) for given in (right, wrong)] == [1, 0]
+
+
+def test_a_unit_may_follow_the_box():
+    assert [score(rf"$\boxed{{5}}$ {unit}.", "5", "How many metres?") for unit in ("m", "km")] == [1, 0]
 
 
 def test_a_comma_is_no_decimal_point_where_several_values_are_asked_for():
@@ -705,6 +721,7 @@ def test_a_comma_is_no_decimal_point_where_several_values_are_asked_for():
         "The answer is 63. Let me check the answer: 63 / 7 = 9.",
         r"So \boxed{63}. Note that the denominator is not 0.",
         "答えは63です。",
+        "Here is my answer:\n\nShe buys 7 boxes.\nEach holds 9.\nSo she has 63.",
         "答：一共有63个。",
         "解答：\n先算 7 × 9。\n结果是 63。",
     ],

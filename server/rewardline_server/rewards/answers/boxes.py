@@ -20,6 +20,8 @@ _HEDGES = re.compile(
 def last_boxes(text: str) -> list[Mark]:
     """The last box, and before it those that are offered beside it."""
     run: list[Mark] = []
+    if "box" not in text:
+        return run
     for box in _boxes_from_the_end(text):
         if run and not (run[-1].text and _offered_together(text[box.end : run[0].start])):
             break

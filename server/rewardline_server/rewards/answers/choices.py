@@ -26,11 +26,11 @@ _LETTERS = re.compile(
 )
 _LEADING = re.compile(
     r"""
-    (?i: option\  | choice\  | letter\  | 选项 )?
+    (?: (?:\w+ly|therefore|thus|indeed)\  )? (?i: option\  | choice\  | letter\  | 选项 )?
     (?: [(\[] ([A-Za-z]) [)\]]
       | ([a-z]) (?: \) | [.:,](?=\ ) | $ )
       | ([A-Z]) (?: [).:,;!] | $ | (?=[\u3040-\ud7af])                  # CJK needs no space after a letter
-                  | \ (?= [-–—(\u3040-\ud7af] | (?:because|since|is|or|and)\b ) ) )
+                  | \ (?= [-–—(\u3040-\ud7af] | (?:because|since|as|is|or|and)\b ) ) )
     """,
     re.VERBOSE,
 )
@@ -57,8 +57,9 @@ _CONCLUDES = re.compile(
 )
 _COMMITS = re.compile(
     r"(?i)\b(?:say|think|believe|answer|correct|right|best|closest|match\w*|correspond\w*)\b"
-    r"|\b(?:is|be|it['’]s):? (?:option|choice|\(?[A-Z]\b)|(?<!不)正确|(?<!不)[是选][A-Z(]"
+    r"|\b(?:is|be|it['’]s):? (?:option|choice|\(?(?-i:[A-Z])\b)|(?<!不)正确|(?<!不)[是选][A-Z(]"
 )
+_AROUND_AN_OPTION = re.compile(r"^[\s.:,)]*(?:[-–—] |(?:which|that) is |i\.e\.,? |namely )?|[\s,(-]+$")
 _EXPLAINS = re.compile(r",? (?:because|since|as|while|whereas|unlike)\b|,? ?因为|, (?:the|an?|which) ")
 
 
@@ -72,7 +73,7 @@ class ChoiceReader:
         """The words in which the answer chooses, and the letters that they pick. A hedge picks none."""
         if answer.form is None:
             text = restatement(answer.unmarked) if answer.revised else answer.unmarked.strip()
-            return text, self.of_text(text, is_marked=False)
+            return text, self.of_text(text, is_marked=False) or self._of_first_line(text)
         statements = [*answer.statements, *self._stated_beside_box(answer.statements)]
         picks = {statement.text: self._of_statement(statement) for statement in statements}
         # A box may hold a formula, with the choice stated beside it.
@@ -101,6 +102,8 @@ class ChoiceReader:
             return letters
         if not is_marked and _REFUSES.search(text):
             return NOTHING
+        if text[1:2] == " " and self._option_named(text[2:]) == text[0]:
+            return frozenset(text[0])
         leading = _LEADING.match(text)
         picked = self._of_leading_letter(leading, is_marked) if leading else NOTHING
         return picked if picked or (leading and is_marked) else self._of_prose(text, is_marked)
@@ -116,6 +119,21 @@ class ChoiceReader:
         for text in (own_line, box.after):
             stated = find_answer(text, LABELS, self.question).statements
             yield from (each for each in stated if self.of_text(each.text))
+
+    def _of_first_line(self, text: str) -> Letters:
+        """A choice that has the first line to itself, with the reasons below it."""
+        line, _, rest = text.partition("\n")
+        leading = _LEADING.match(_plain(line))
+        if (
+            not leading
+            or re.search(r"(?m)^\W*[A-Z][).:]", rest)
+            or is_withdrawn(text, 0, len(line), self.question)
+        ):
+            return NOTHING
+        option = leading.string[leading.end() :]
+        if option and not self._option_named(option):
+            return NOTHING
+        return self._of_statement(Statement(line, "answer_line", "", f"\n{rest}"))
 
     def _of_statement(self, statement: Statement) -> Letters:
         picked = self.of_text(statement.text)
@@ -153,7 +171,7 @@ class ChoiceReader:
             (end.end() for end in re.finditer(r"(?<![A-Z])[.!?]\s|\n", text[: last.start()])), default=0
         )
         head, tail = text[start : last.start()], first_sentence(text[last.end() :])
-        claim = re.split(r"\bbut\b", head)[-1] + last[0] + re.split(r", not\b", _EXPLAINS.split(tail)[0])[0]
+        claim = re.split(r"\bbut\b", head + last[0])[-1] + re.split(r", not\b", _EXPLAINS.split(tail)[0])[0]
         claim = claim.replace(
             _plain(self.options.get(letter, "")), ""
         )  # "(E) Not enough is known" is no doubt
@@ -187,7 +205,7 @@ class ChoiceReader:
 
     def _names_another(self, text: str, letter: str) -> bool:
         """Whether the words beside a letter are another option's: "C. Mars", where Mars is A."""
-        sentence = first_sentence(re.sub(r"^[\s.:,)]*(?:[-–—] )?", "", text))
+        sentence = first_sentence(_AROUND_AN_OPTION.sub("", text))
         own = _words(self.options.get(letter, ""))
         if own and _words(sentence).startswith(own) and not self._option_named(sentence):
             return False

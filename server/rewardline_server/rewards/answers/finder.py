@@ -10,7 +10,7 @@ from rewardline_server.rewards.answers.boxes import last_boxes
 from rewardline_server.rewards.answers.labels import last_label
 from rewardline_server.rewards.answers.marks import FORMS, LABELS, MAX_MARKS, WINDOW, Form, Mark
 from rewardline_server.rewards.answers.prefill import prompt_ending
-from rewardline_server.rewards.answers.retractions import REACH, find_retraction
+from rewardline_server.rewards.answers.retractions import REACH, find_retraction, restatement
 from rewardline_server.rewards.answers.sentences import first_sentence
 from rewardline_server.rewards.answers.stance import stance
 from rewardline_server.rewards.answers.tags import find_tags
@@ -19,6 +19,7 @@ from rewardline_server.rewards.parsing.answers import question_text
 MAX_WITHDRAWN = 10
 
 _SPECIAL_TOKEN = re.compile(r"<\|\w{1,30}\|>|</s>")
+_STRUCK_OUT = re.compile(r"(?<!~)~~[^~\s][^~\n]{0,200}(?<!\s)~~(?!~)")
 _CONTRAST = re.compile(r"\b(?:but(?: rather)?|sondern|sino|mais)\b|而是|[;；—]|[,，](?= ?(?:it|so|the|是))")
 _DENIAL = re.compile(r"(?:\w+ly )?(?:not|nicht) ")
 _FIRST_CLAUSE = re.compile(r"(?:[^\s,;，]|,(?=\d))++(?: [^\s,;，(—–-]++){0,3}")
@@ -45,10 +46,14 @@ class Answer(NamedTuple):
     """An answer was withdrawn before this one."""
 
 
-def final_answer(sample: Sample, forms: Collection[Form] = FORMS, question: str | None = None) -> Answer:
+def final_answer(sample: Sample, forms: Collection[str] = FORMS, question: str | None = None) -> Answer:
     """The answer in the graded turn's final text."""
     text = sample.last_turn.final_text
-    if text.count("}") > text.count("{") and prompt_ending(sample).rstrip().endswith("\\boxed{"):
+    if (
+        "}" in text
+        and prompt_ending(sample).rstrip().endswith("\\boxed{")
+        and text.count("}") > text.count("{")
+    ):
         text = "\\boxed{" + text
     question = question_text(sample) if question is None else question
     return find_answer(text, forms, question, truncated=sample.finish_reason == "length")
@@ -64,11 +69,13 @@ def no_answer(sample: Sample, reason: str) -> Score:
 
 
 def find_answer(
-    text: str, forms: Collection[Form] = FORMS, question: str = "", truncated: bool = False
+    text: str, forms: Collection[str] = FORMS, question: str = "", truncated: bool = False
 ) -> Answer:
     """The last answer that stands. Tags come before boxes, unless a box follows them, and boxes before labels."""
-    if "<" in text:
+    if "<|" in text or "</s>" in text:
         text = _SPECIAL_TOKEN.sub("\n", text)
+    if "~~" in text:
+        text = _STRUCK_OUT.sub("", text)
     for withdrawn in range(MAX_WITHDRAWN):
         marks = _last_marks(text, forms, question)
         if not marks:
@@ -92,7 +99,7 @@ def is_withdrawn(text: str, start: int, end: int, question: str = "") -> bool:
     return find_retraction(after, text[start:end], question) is not None
 
 
-def _last_marks(text: str, forms: Collection[Form], question: str) -> list[Mark]:
+def _last_marks(text: str, forms: Collection[str], question: str) -> list[Mark]:
     tags = find_tags(text) if "answer_tag" in forms and "<" in text else []
     boxes = last_boxes(text) if "boxed" in forms else []
     if tags and not (boxes and tags[-1].text and boxes[-1].start >= tags[-1].end):
@@ -111,7 +118,8 @@ def _without(mark: Mark, text: str, question: str) -> str | None:
     before, after = text[max(0, mark.start - 120) : mark.start], text[end : end + REACH]
     if mark.form in LABELS and (denial := _DENIAL.match(mark.text)):
         return _without_denial(mark, denial.end(), text)
-    found = stance(before, after, question)
+    is_a_title = mark.form == "answer_line" and " " in value and after.startswith("?")
+    found = "asserted" if is_a_title else stance(before, after, question)
     if found == "asserted":
         resume = find_retraction(after, value, question)
         return None if resume is None else text[end + resume :]
@@ -155,8 +163,19 @@ def _statements(marks: list[Mark], text: str, question: str) -> tuple[Statement,
         if inner and inner.form:
             statements += inner.statements
         else:
-            statements.append(Statement(inner.unmarked if inner else mark.text, mark.form, before, after))
+            statements.append(
+                Statement(
+                    _settled_on(inner.unmarked, question) if inner else mark.text, mark.form, before, after
+                )
+            )
     return tuple(statements)
+
+
+def _settled_on(block: str, question: str) -> str:
+    """A block's contents, or what they settle on if their first sentence is taken back."""
+    first = first_sentence(block[:WINDOW])
+    resume = find_retraction(block[len(first) :], first, question) if len(block) <= WINDOW else None
+    return block if resume is None else restatement(block[len(first) + resume :])
 
 
 def _is_ruled_out(mark: Mark, before: str, after: str, question: str) -> bool:

@@ -1,7 +1,7 @@
 """Finds `#### 72`, `Answer: 72` and "the answer is 72", in any of some thirty languages."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from rewardline_server.rewards.answers.marks import MAX_MARKS, WINDOW, Form, Mark, is_only_mentioned
 from rewardline_server.rewards.answers.sentences import first_sentence
@@ -31,7 +31,7 @@ _IS = r"""
 """
 _LABEL = re.compile(
     rf"""
-      {_ANSWER} (?: (?P<line> ["']?[:：] | [】\]] | (?:(?<=final\ answer)|(?<=final\ answer\*\*))(?=\n) ) | {_IS} )
+      {_ANSWER} (?: (?P<line> ["']?[:：] | [】\]] | (?<=\ )-(?=\ [^\W\d]) | (?P<heading>(?=\n)) ) | {_IS} )
     | (?:{"|".join(_SO_CHOOSE)}) 择? (?=[\s:：*(（\[$]{{0,6}}[a-zａ-ｚ](?![a-z]))
     """,
     re.VERBOSE,
@@ -47,11 +47,15 @@ _VERDICT = re.compile(
     r"(?i)(?:indeed |not )?(correct|right|valid|wrong|incorrect|reasonable|consistent|verified|confirmed)"
     r"(?:$|,| (?:because|since|as|with|and)\b)|不?(正确|对|错误?)的?(?:$|，)"
 )
-_WORKING = re.compile(r"(?:First|Let|To|We|Step|Since|Given)\b|1\. [A-Za-z].*\n+2\. ")
-_HEADS_A_SOLUTION = re.compile("解答|回答|답변")
+_WORKING = re.compile(
+    r"(?:First|Let|To|We|Step|Since|Given|Zuerst|Primero|Primeiro|D['’]abord|Сначала)\b|首?先|设|根据"
+    r"|1\. [A-Za-z].*\n+2\. "
+)
+_STARTS_A_HEADING = re.compile(r"(?:final |(?:^|\n)[#* ]*)$")
+_MEANS_SOLUTION = re.compile("解答|回答|답변")
 
 
-def last_label(text: str, forms: Collection[Form], question: str = "") -> Mark | None:
+def last_label(text: str, forms: Collection[str], question: str = "") -> Mark | None:
     """The last labelled statement, up to the end of its sentence."""
     label = _last_statement(text, forms, question)
     at = text.rfind("####") if "hashes" in forms else -1
@@ -61,7 +65,7 @@ def last_label(text: str, forms: Collection[Form], question: str = "") -> Mark |
     return label if hashes.text and is_only_mentioned(hashes, text) else hashes
 
 
-def _last_statement(text: str, forms: Collection[Form], question: str) -> Mark | None:
+def _last_statement(text: str, forms: Collection[str], question: str) -> Mark | None:
     lowered = text.replace("İ", "i").lower()  # only that letter's lower case would move the offsets
     verdict = None
     for label in _labels_from_the_end(lowered):
@@ -69,7 +73,7 @@ def _last_statement(text: str, forms: Collection[Form], question: str) -> Mark |
         mark = _statement(form, text, label.end())
         if form not in forms or _is_passed_over(mark, label, text):
             continue
-        if not (word := _VERDICT.match(mark.text)):
+        if form == "answer_line" or not (word := _VERDICT.match(mark.text)):
             return mark
         # "The answer is valid" judges an earlier answer, unless the question offers that word.
         if not verdict and (word[1] or word[2]).lower() in question.lower():
@@ -77,15 +81,15 @@ def _last_statement(text: str, forms: Collection[Form], question: str) -> Mark |
     return verdict
 
 
-def _labels_from_the_end(lowered: str) -> Iterator[re.Match[str]]:
-    """Looking for each word with `rfind` is far quicker than one pattern over a long text."""
+def _labels_from_the_end(lowered: str) -> list[re.Match[str]]:
+    """Looking for each word by itself is far quicker than one pattern over a long text."""
     labels: list[re.Match[str]] = []
-    for word in _ASCII_WORDS if lowered.isascii() else _WORDS:
+    for word in filter(lowered.__contains__, _ASCII_WORDS if lowered.isascii() else _WORDS):
         at, enough = len(lowered), len(labels) + MAX_MARKS
         while len(labels) < enough and (at := lowered.rfind(word, 0, at)) >= 0:
             if label := _LABEL.match(lowered, at):
                 labels.append(label)
-    return iter(sorted(labels, key=re.Match.end, reverse=True))
+    return sorted(labels, key=re.Match.end, reverse=True)
 
 
 def _statement(form: Form, text: str, at: int) -> Mark:
@@ -98,14 +102,24 @@ def _statement(form: Form, text: str, at: int) -> Mark:
 def _is_passed_over(mark: Mark, label: re.Match[str], text: str) -> bool:
     """Whether the label is only mentioned, or heads the whole solution."""
     before = label.string[max(0, label.start() - 20) : label.start()]
-    if _ABOUT_THE_ANSWER.search(before) or (mark.text and is_only_mentioned(mark, text)):
+    if _ABOUT_THE_ANSWER.search(before) or (mark.text not in ("", "and") and is_only_mentioned(mark, text)):
         return True
     if before.endswith(('"', "'", "`")) and text.startswith(before[-1], label.end()):
         return True  # as in: end with "Answer:"
+    if label["heading"] is not None and not _STARTS_A_HEADING.search(before):
+        return True
+    return mark.form == "answer_line" and _heads_the_solution(mark, label, text)
+
+
+def _heads_the_solution(mark: Mark, label: re.Match[str], text: str) -> bool:
     rest = text[mark.end : mark.end + WINDOW]
-    if _HEADS_A_SOLUTION.search(before[-1:] + label[0]):
+    if _MEANS_SOLUTION.search(label.string, max(0, label.start() - 1), label.end()):
         return bool(rest.strip(" \n。."))
-    return mark.form == "answer_line" and bool(_WORKING.match(text, mark.start) and re.search(r"\d", rest))
+    if _WORKING.match(text, mark.start):
+        return bool(re.search(r"\d", rest))
+    is_prose_below = "\n" in text[label.end() : mark.start] and re.search(r"[a-z] [a-z]+ ", mark.text)
+    working = re.split(r"(?i)explanation|reason|check|because", rest)[0]
+    return bool(is_prose_below) and len(re.findall(r"\d.*", working)) > 1
 
 
 def _is_heading(after_hashes: str) -> bool:

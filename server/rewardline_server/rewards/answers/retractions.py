@@ -10,14 +10,14 @@ REACH = 4000
 
 _NO = r"(?:no|nope|nein|non|não|нет|いや|아니요?)"
 _PAUSE = (
-    r"(?:wait|hold\ on|hmm+|oh|oops|actually|sorry|on\ second\ thoughts?|on\ reflection|in\ fact"
+    r"(?:wait|hold\ on|hmm+|oh|oops|actually|sorry|on\ second\ thoughts?|on\ reflection"
     r"|moment|warte|espera|attends|attendez|pardon|perdón|стоп|подождите|等等|等一下|哦|抱歉|其实)"
 )
 _GAP = r"[\s,.!…:;—–，。！-]{0,5}+"
 _IT = r"(?:that|this|it|which|(?:my|that|this|the)\ (?:above\ )?(?:answer|result))"
 _WRONG = r"""
     (?: (?:['’]s|\ is|\ was|\ seems|\ looks|\ must\ be) \ (?:actually\ |\w+ly\ )?
-        (?: wrong | incorrect | off\b | false | a\ mistake | an\ error
+        (?: wrong | incorrect | off\b | false | a\ (?:mistake|typo) | an\ error
           | not\ (?:quite\ )?(?:right|correct|it|true|the\ answer)\b )
       | \ (?:isn['’]t|wasn['’]t|cannot\ be|can['’]t\ be|(?:does\ not|doesn['’]t)\ (?:seem|look))
         \ (?:quite\ )?(?:right|correct)
@@ -34,12 +34,13 @@ _CLAUSE_START = r"(?:^|(?<=[.!?,;:(\n—–。！？，；…])|(?<=\ -))[\s*_$]
 _RETRACTION = re.compile(
     rf"""
     {_CLAUSE_START} (?: (?:but|so|however|and|or|well|i\ think|i\ realize|i\ see) ,?\ )?
-    (?P<pause> (?:(?:{_PAUSE}|{_NO}) (?![a-z]) {_GAP}){{1,4}} )?
+    (?P<pause> (?:(?:{_PAUSE}|{_NO}) (?![a-z]) {_GAP}){{1,4}} )? (?:i\ think\ )?
     (?: (?P<verdict> {_IT}{_WRONG} | das\ (?:ist\ falsch|stimmt\ nicht) | c['’]est\ faux
                    | eso\ (?:es\ incorrecto|está\ mal) | это\ (?:неверно|ошибка) | 这(?:是错|不对|不正确) )
       | (?P<admission>
             (?:scratch|strike|ignore|disregard|forget)\ (?:that|this|it|the\ above)(?:\ answer)?(?!\ [a-z])
-          | never\ ?mind | just\ kidding | correction(?=:) | my\ (?:mistake|bad)(?!\ [a-z])
+          | never\ ?mind | just\ kidding | not\ really(?=[.!]) | or\ is\ it(?=\?)
+          | correction(?=:) | my\ (?:mistake|bad)(?!\ [a-z])
           | i\ (?: take\ (?:that|it|this)\ back | retract | withdraw | changed?\ my\ (?:mind|answer)
                  | (?:was|am)\ (?:wrong|mistaken) | mis(?:calculated|counted|read|spoke)
                  | doubt\ (?:it|that|this)(?!\ [a-z]) )
@@ -59,6 +60,7 @@ _RETRACTION = re.compile(
 _SAYS_NO = re.compile(
     rf"(?<![a-z]){_NO}(?:\ ?[,.!…—–、-]|\ (?:it|that|the|i|let|{_PAUSE})\b|\s*$)", re.IGNORECASE
 )
+_LETTER = re.compile(r"[^\W\d]")
 _PAUSES = re.compile(_PAUSE, re.IGNORECASE)
 _CORRECTS = re.compile(r"(?i)i meant?|make (?:that|it)|(?:it|that)(?:['’]s| is) (?:actually|really)")
 _ABOUT_THE_PAST = re.compile(
@@ -71,7 +73,17 @@ _NOTHING_BETWEEN = re.compile(
     r"(?i)(?:\W|_|let me (?:re|double.)?(?:check|think|see|verify)(?: again| that)?)*+"
 )
 _NEW_VALUE = re.compile(rf"(?:{_GAP}(?:so\ )?){_RESTATES}{_VALUE}", re.VERBOSE | re.IGNORECASE)
-_RESTATEMENT = re.compile(rf"{_CLAUSE_START}(?:(?:so|but)\ )?{_RESTATES}[\s:]*", re.VERBOSE | re.IGNORECASE)
+_RESTATEMENT = re.compile(
+    rf"{_CLAUSE_START}(?:(?:so|but|then|thus|hence|therefore),?\ )?{_RESTATES}[\s:]*",
+    re.VERBOSE | re.IGNORECASE,
+)
+_RETHINKS = re.compile(
+    r"(?i)\b(?:wait|hmm+|actually|oops|sorry|however|redo|re(?:comput|calculat|count|consider)\w*)\b"
+)
+_CONCLUSION = re.compile(
+    rf"\b(?:so|then|thus|hence|therefore),?\ {_RESTATES}(?={_VALUE})\ (?P<value>\S+)\s*$",
+    re.VERBOSE | re.IGNORECASE,
+)
 _ALTERNATIVE = re.compile(
     r"""
     [\s.,;*$()\\。，]*
@@ -89,11 +101,18 @@ _ALTERNATIVE = re.compile(
 def find_retraction(after: str, value: str = "", question: str = "") -> int | None:
     """Where the text goes on, if `after` takes back the value that it follows."""
     after = after[:REACH]
-    if len(after) < 4:
+    if not _LETTER.search(after):
         return None
     for cue in _RETRACTION.finditer(after):
         if _takes_back(cue, value, question) and not _CONFIRMS.match(after, cue.end()):
             return cue.end()
+    conclusion = _CONCLUSION.search(after, max(0, len(after) - 100))
+    if (
+        conclusion
+        and _bare(conclusion["value"]) != _bare(value)
+        and _RETHINKS.search(after, 0, conclusion.start())
+    ):
+        return conclusion.start()
     return None
 
 
@@ -104,11 +123,13 @@ def _takes_back(cue: re.Match[str], value: str, question: str) -> bool:
     # After a question, "no" replies to it. And "no other value fits" is no "no".
     says_no = bool(pause and _SAYS_NO.search(cue.string, cue.start("pause"), cue.end("pause") + 8))
     says_no = says_no and (is_next or not between.rstrip().endswith(("?", "？")))
-    if says_no and (hesitates or is_next):
+    if says_no and (hesitates or (is_next and not pause.rstrip().endswith(","))):
         return True
     if cue["admission"]:
         return not _ABOUT_THE_PAST.match(cue.string, cue.end())
     if cue["restated"]:
+        if value and _bare(restatement(cue.string[cue.end() :])) == _bare(value):
+            return False
         return hesitates or says_no or bool(_CORRECTS.match(cue["restated"]))
     if cue["verdict"] and (hesitates or "answer" in cue["verdict"].lower()):
         return True
@@ -132,7 +153,7 @@ def rejects(after: str) -> bool:
 def restatement(text: str) -> str:
     """The `B` of "it is B", in the text that follows a retraction. Otherwise that whole text."""
     *_, last = None, *_RESTATEMENT.finditer(text[:REACH])
-    if last and find_retraction(text[last.end() :]) is None:
+    if last:
         return first_sentence(text[last.end() : last.end() + REACH])
     return text.strip(" \n.,:;!—–，。")
 

@@ -10,7 +10,9 @@ from rewardline_server.rewards.answers.retractions import alternative, restateme
 _LATEX_TEXT = re.compile(r"\\(?:text(?:bf|it|rm)?|math(?:rm|bf)|mbox) ?\{([^{}]*)\}")
 _LATEX_SPACE = re.compile(r"\\[ ,;]|~")
 _ESCAPED = re.compile(r"\\([&%$#_])")
-_WRAPPED = re.compile(r'\$([^$]+)\$|"([^"]+)"[,}\s]*|“(.+)”|`+([^`]+)`+|\**([^*]+)\*+|\\\((.+)\\\)')
+_WRAPPED = re.compile(
+    r'\$([^$]+)\$|"([^"]+)"[,}\s]*|“(.+)”|[‘\'](.+)[’\']|`+([^`]+)`+|\**([^*]+)\*+|\\\((.+)\\\)'
+)
 _REASON = re.compile(r",? (?:because|since)\b|, (?:not|which|as)\b|，因为")
 _RIVAL_BEFORE = re.compile(r"\w[*$]*,? or [\s$*\\(]*$")
 
@@ -34,7 +36,7 @@ def _spellings(statement: Statement) -> list[str]:
     if statement.form == "boxed":
         return [_without_latex(text), text]
     # The sentence's stop may be the answer's own, as in "Washington, D.C."
-    stop = statement.after[:1] if statement.after.startswith((".", "!")) else ""
+    stop = statement.after[:1] if statement.after.startswith((".", "!", "?")) else ""
     paragraph = (text + statement.after).partition("\n\n")[0].strip()
     return [_unwrapped(_REASON.split(text)[0]), _unwrapped(text), text, text + stop, paragraph]
 

@@ -10,20 +10,32 @@ from typing import Literal
 Stance = Literal["asserted", "negated", "doubted", "supposed"]
 
 _MARKUP = re.compile(r"\\(?:boxed|text\w*|math\w*|displaystyle|[ ,;()\[\]])|[$*{}\"“”`()（）\[\]]")
+_SPACES = re.compile(r"\s{2,}|[^\S ]")
+_WORD_OR_QUESTION = re.compile(r"[^\W\d]|[?？]")
 _SENTENCE_END = re.compile(r"[.!?]\s|[。！？\n]")
 _IS = r"(?:\ (?:is|are|was|were|be|equals|would\ be|should\ be|must\ be)|'s|\ ?=):?"
 _IT = r"(?:it|that|this|the\ (?:final\ |correct\ |right\ )?(?:answer|result))"
-_CLAIM = rf"(?:\ that)?(?:(?:\ [\w'-]+){{1,5}}?{_IS})?"
+_CLAIM = rf"(?:\ that)?(?:(?:\ [\w'-]+){{1,12}}?{_IS})?"
 _NOUN = r"(?:\ (?:option|choice|letter|exactly|just|simply))?"
+_CUES = frozenset(
+    r"""not cannot never no wrong incorrect false mistake impossible refuse rather instead neither nor anything
+    something out eliminate reject unlike \ne \neq nicht pas non niet bukan
+    unable hard unclear unsure uncertain wonder knows doubt doubtful unlikely maybe perhaps possibly might may could
+    vielleicht quizas tal talvez forse
+    if whether suppose assume assuming think say guess expect thought tempting format write put""".split()
+)
+"""Each of the next three patterns needs one of these words, "n't" or another script. Most sentences have none."""
 _NEGATED = re.compile(
     rf"""
     (?: (?: \b(?:not|cannot|never) | n't ) (?:\ (?:possibly|really|actually|even))?
         (?: (?: \ (?:be|have\ been) )? (?: \ equal(?:\ to)? )?
-          | \ (?:get|give|pick|choose|select|answer|go\ with|going\ with)
+          | \ (?:get|give|pick|choose|select|answer|go\ with|going\ with|have|come\ to|make)
           | \ (?:think|believe|say|saying|claim|claiming|conclude|true|the\ case) {_CLAIM} )
       | \b (?: no\ way | (?:wrong|incorrect|false|a\ mistake)\ to\ (?:say|think|claim|conclude|answer)
-             | is\ false\ that ) {_CLAIM}
-      | \b (?: rather\ than | instead\ of | neither | nor | anything\ but | rule[sd]?\ out | eliminate | reject )
+             | is\ false\ that | impossible(?=\ that) | refuse\ to\ (?:say|claim|answer) ) {_CLAIM}
+      | \b impossible\ for(?:\ \w+){{1,3}}\ to\ be | \\neq? | ≠
+      | \b (?: rather\ than | instead\ of | neither | nor | rule[sd]?\ out | eliminate | reject | unlike
+             | (?:^|is\ )(?:anything\ but|(?:something|anything)\ other\ than) )
       | \b (?:wrong|incorrect)\ answer (?:{_IS}|:)
       | \b (?: nicht | pas(?:\ être)? | no\ (?:es|puede\ ser) | não\ (?:é|pode\ ser) | non\ (?:è|può\ essere)
              | niet | не(?:\ может\ быть|\ равно|\ равен)? | bukan )
@@ -79,8 +91,8 @@ _ASKS_WHAT_CANNOT_BE = re.compile(
 
 def stance(before: str, after: str, question: str = "") -> Stance:
     """How a value is offered, given the text on either side of it."""
-    following = _plain(after[:60].partition("\n")[0])
-    if following.strip(" ."):
+    if _WORD_OR_QUESTION.search(after, 0, 60):
+        following = _plain(after[:60].partition("\n")[0])
         if _NOT_THE_ANSWER.match(following):
             return "negated"
         if _CALLED_WRONG.match(following) and not asks_what_is_wrong(question):
@@ -88,6 +100,8 @@ def stance(before: str, after: str, question: str = "") -> Stance:
         if _ASKED.match(following):
             return "doubted"
     lead = _plain(_SENTENCE_END.split(before[-120:].rstrip(" \n$*\\[("))[-1]).strip()
+    if lead.isascii() and "n't" not in lead and _CUES.isdisjoint(lead.replace(",", " ").split()):
+        return "asserted"
     found: Stance
     if _DOUBTED.search(lead):
         found = "doubted"
@@ -106,4 +120,4 @@ def asks_what_is_wrong(question: str) -> bool:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"\s+", " ", _MARKUP.sub(" ", text)).lower().replace("’", "'")
+    return _SPACES.sub(" ", _MARKUP.sub(" ", text)).lower().replace("’", "'")

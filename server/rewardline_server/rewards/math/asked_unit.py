@@ -17,8 +17,12 @@ _ASKS = re.compile(
 )
 _NAMED_UNIT = re.compile(
     r"(?i)^(?:kilo|mega|giga|milli|micro|nano)?"
-    r"(?:joule|watt|newton|volt|ampere|pascal|hertz|ohm|calorie|byte|ton(?:ne)?)s?\b"
+    r"(?:joule|watt|newton|volt|ampere|pascal|hertz|ohm|calorie|byte|ton(?:ne)?)s?\b|^(?-i:[kKMGT]B)\b"
 )
+_REQUEST = re.compile(
+    r"(?i)[?？]|多少|\b(?:what|how|find|give|express|calculate|compute|determine|estimate|answer|round|convert|write)\b"
+)
+_ALSO_PLAIN_WORDS = ("second", "minute", "hour", "day", "week", "month", "year", "foot", "yard", "degree")
 _MONEY = re.compile(r"\\\$|^\$[\d,.]+$")
 
 
@@ -29,7 +33,7 @@ def is_in_another_unit(given: str, gold: str, question: str) -> bool:
     unit = unit_of(given) or ((("dollar", 1),) if _MONEY.search(given) else ())
     if not unit or unit == PERCENT:
         return False
-    for ask in reversed(list(_ASKS.finditer(in_latin_letters(question[-2000:])))):
+    for ask in reversed(list(_ASKS.finditer(_requests(question)))):
         if not (asked := _unit_at(ask)):
             continue
         ways = conversions(unit, asked)
@@ -45,9 +49,21 @@ def is_in_another_unit(given: str, gold: str, question: str) -> bool:
     return False
 
 
+def _requests(question: str) -> str:
+    """The sentences that ask for something, as opposed to giving facts."""
+    sentences = re.split(r"(?<=[.?!])\s|(?<=[。？])", in_latin_letters(question[-2000:]))
+    return " ".join(filter(_REQUEST.search, sentences))
+
+
 def _unit_at(ask: re.Match[str]) -> Unit:
     following = ask.string[ask.end() : ask.end() + 40]
     written = leading_unit(following) or "".join(_NAMED_UNIT.findall(following))
-    if len(written) == 1 and written not in "mgsL":
-        return ()  # more likely a variable, as in "in A"
+    is_a_variable = len(written) == 1 and written not in "mgsL"  # "in A"
+    is_a_date_or_rank = (
+        ask[0].lower().startswith(("in", "to")) and written in _ALSO_PLAIN_WORDS
+    )  # "in week 2"
+    if is_a_variable or is_a_date_or_rank:
+        return ()
+    if scale := re.match(r"degrees? (Celsius|Fahrenheit)", following):
+        written = scale[0]
     return unit_of(rf"1 \text{{{written}}}") if written else ()

@@ -2,7 +2,7 @@
 
 import re
 
-from rewardline_server.rewards.math.notation.arithmetic import Undefined, is_integer
+from rewardline_server.rewards.math.notation.arithmetic import Undefined, equal, is_integer
 from rewardline_server.rewards.math.notation.expression import Expression, Point
 from rewardline_server.rewards.math.notation.tokens import is_number, is_word
 
@@ -26,14 +26,25 @@ def is_left_to_do(gold: Expression, given: Expression) -> bool:
     """Whether the gold answer is one number, and `given` a sum, difference, product or whole quotient."""
     if sum(map(is_number, given.tokens)) < 2 and r"\frac" not in given.tokens:
         return False
-    if not _ONE_NUMBER.fullmatch(gold_shape := _shape(gold)):
+    if not is_one_number(gold):
         return False
-    if "d" in gold_shape and not _IRRATIONAL.isdisjoint(given.tokens):
-        return False  # an exact form of a rounded value
+    if not _IRRATIONAL.isdisjoint(given.tokens) and not _are_equal(gold, given):
+        return False  # it may be the exact form of a rounded value
     shape = _shape(given)
     if _QUOTIENT.fullmatch(shape):
         return _is_whole(given)
     return sum(map(is_number, given.tokens)) > 1 and not _ONE_STEP.fullmatch(shape)
+
+
+def is_one_number(expression: Expression) -> bool:
+    return bool(_ONE_NUMBER.fullmatch(_shape(expression)))
+
+
+def _are_equal(a: Expression, b: Expression) -> bool:
+    try:
+        return equal(a.at(Point()), b.at(Point()))
+    except Undefined:
+        return False
 
 
 def _shape(expression: Expression) -> str:

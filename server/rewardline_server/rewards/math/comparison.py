@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from rewardline_server.rewards.math import symbolic
+from rewardline_server.rewards.math.calculations import is_left_to_do, is_one_number
 from rewardline_server.rewards.math.notation import expression
 from rewardline_server.rewards.math.notation.expression import Expression, Unreadable
-from rewardline_server.rewards.math.notation.names import may_be_synonyms
+from rewardline_server.rewards.math.notation.names import is_name, may_be_synonyms
 from rewardline_server.rewards.math.notation.shapes import (
     Bracketed,
     Choice,
@@ -89,6 +90,8 @@ class _Comparison:
                 return self._listing_is(given, gold, listing_is_gold=False)
             case Named(), Named():
                 return self._same_named(gold, given)
+            case Named(_, Scalar(number)), Relation() if is_one_number(number) and self._is_unsolved(given):
+                return False
             case (Relation() | Named()) as a, (Relation() | Named()) as b if same_relation(a, b):
                 return True
             case Named(_, value), _:
@@ -111,6 +114,12 @@ class _Comparison:
             case (Text() | Scalar()) as x, (Text() | Scalar()) as y:
                 return _spelling(x.tokens) == _spelling(y.tokens) != "" or symbolic.same(x.tokens, y.tokens)
         return False
+
+    def _is_unsolved(self, equation: Relation) -> bool:
+        """`x - 17 = 25` leaves x to find. But `x - 42 = 0` is a usual way to write the line `x = 42`."""
+        sides = [side.tokens for side in equation.sides if isinstance(side, Scalar)]
+        is_a_line = ("0",) in sides and "solve" not in self.leniency.question.lower()
+        return is_equation(equation) and not is_a_line and not any(map(is_name, sides))
 
     def _in_order(self, gold: Sequence[Value], given: Sequence[Value]) -> bool:
         return len(gold) == len(given) and all(map(self.same, gold, given))
@@ -217,6 +226,11 @@ class _Comparison:
         if on_the_hour or (_is_clock(a) and _is_clock(b)):
             return self._in_order(a, b)
         try:
+            is_a_quotient = isinstance(gold, Scalar) and b[1].tokens != ("1",)
+            if is_a_quotient and is_left_to_do(
+                a[0].expression, expression.parse((*b[0].tokens, "/", *b[1].tokens))
+            ):
+                return False
             return _Comparison(replace(self.leniency, arithmetic_left=True))._in_order(
                 _shares(gold), _shares(given)
             )

@@ -20,7 +20,9 @@ _LAYOUT = re.compile(
     re.VERBOSE,
 )
 _PADDING = re.compile(r"[-+] ?0(?![\d.])|(?:\\cdot|\\times|[*×/^]) ?(?:1(?![\d.])|\{1\})")
+_ORNAMENT = re.compile(r"[()|]|^\+|(?<![\d.])0+(?=\d)|\.0+(?!\d)")  # `+(02)^{10.0}` is still `2^{10}`
 _IN_LATEX = {
+    "÷": r"\\div",
     r"\*\*(?=\d)|(?<=\d) (?:raised )?to the (?:power (?:of )?)?(?=\d)": "^",
     r"(?<=\d) squared": "^2",
     r"(?<=\d) cubed": "^3",
@@ -57,6 +59,7 @@ def _is_echo(given: str, gold: str, question: str) -> bool:
     if any(_symbols(one) == _symbols(other) for one, other in sides):
         return _is_unconverted(given, gold, question)
     copies = {_bare(each) for one, _ in sides for each in (one, _PADDING.sub("", one))}
+    copies |= {_ORNAMENT.sub("", copy) for copy in copies if re.fullmatch(r"[^-a-z]*[!^][^-a-z]*", copy)}
     return any(_is_copied(copy, gold, question) for copy in copies) or _is_unconverted(given, gold, question)
 
 

@@ -11,23 +11,33 @@ from rewardline_server.rewards.math.comparison import same_text
 from rewardline_server.rewards.math.extraction.offer import read_offer
 from rewardline_server.rewards.math.notation.arithmetic import TooLarge, Undefined
 from rewardline_server.rewards.math.notation.expression import Expression, Point
+from rewardline_server.rewards.math.notation.shapes import Text
 from rewardline_server.rewards.math.notation.units import NUMBER_WORDS
-from rewardline_server.rewards.math.notation.values import read
+from rewardline_server.rewards.math.notation.values import plain_number, read
 from rewardline_server.rewards.parsing.answers import gold_answers, shorten
 
 MAX_SPELLINGS = 10
 WORDS_IN_A_SOLUTION = 8
 
-# What exports leave for a missing value, and a spreadsheet's errors, such as `#DIV/0!`.
-_MISSING = re.compile(r"(?i)nan|nat|null|nil|<na>|n/a|n\.a\.?|(?-i:NA)|tb[acd]|#N/A|#[A-Z/0]+[!?]|\\N")
-# Another reward's answer, stored as text: an object with a quoted key, or Python tests.
-_STRUCTURED = re.compile(
-    r"""\A\[?\s*\{\s*["']\w+["']\s*:|^[ \t]*(?:assert |def (?:test|check)\w*\()""", re.MULTILINE
-)
 _AMOUNT = r"[$€£¥]? ?\d+(?:[,. ]\d{3})*(?:\.\d+)? ?[%€]?"
-_ACCOUNTING = re.compile(rf"[$€£¥]? ?\((?!\d+,\d{{3}}\)){_AMOUNT}\)|{_AMOUNT}(?:,\d+)? ?(?:[-−]|CR|DR)")
+_MONTH = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
+_UNUSABLE = {
+    re.compile(
+        r"""\A\[?\s*\{\s*["']\w+["']\s*:|^[ \t]*(?:assert |def (?:test|check)\w*\()""", re.MULTILINE
+    ): ("is an object or a program's tests, which are for another reward"),
+    re.compile(r"(?i)^(?:nan|nat|null|nil|<na>|n/a|n\.a\.?|(?-i:NA|TBD)|#N/A|#[A-Z/0]+[!?]|\\N)$"): (
+        "marks a missing value"
+    ),
+    re.compile(rf"^(?:[$€£¥]? ?\((?!\d+,\d{{3}}\)){_AMOUNT}\)|{_AMOUNT}(?:,\d+)? ?(?:[-−]|CR|DR))$"): (
+        "may be an accountant's negative number: write it as a plain one"
+    ),
+    re.compile(rf"^(?:\d{{4}}-\d\d-\d\d(?:[T ][\d:]+)?|\d\d?-(?:{_MONTH}))$"): (
+        "is a date, which a spreadsheet may have made of a number"
+    ),
+}
 _DECIMAL_COMMA = re.compile(r"(-?\d+|-?\d{1,3}(?:[.' \u00a0\u202f]\d{3})+),(\d+)( ?[^\d,]*|[eE][-+]?\d+)")
-_GROUPED = re.compile(r"-?\d{1,3}(?:(?:\.\d{3}){2,}|(?:['’]\d{3})+(?:\.\d+)?|(?:,\d\d)+,\d{3}(?:\.\d+)?)")
+_GROUPED = re.compile(r"-?\d{1,3}(?:(?:\.\d{3}){2,}|(?:['’_]\d{3})+(?:\.\d+)?|(?:,\d\d)+,\d{3}(?:\.\d+)?)")
+_MARRED_NUMBER = re.compile(r"""(?=.*[.'"=])[-\d.,'"= ]+""")
 _ASKS_FOR_SEVERAL = re.compile(r"(?i)\b(?:all|commas?|list|roots|solutions|values)\b")
 _PROSE_WORD = re.compile(r"(?<![\\\w])[a-zA-Z]{2,}|[\u3400-\u9fff]{2}")
 _TRUTH = {"true": "yes", "false": "no", "yes": "true", "no": "false"}
@@ -57,11 +67,15 @@ def _vector(items: list[Any], depth: int = 0) -> str:
 
 def gold_readings(answer: str, question: str) -> list[str]:
     """The answer, and what else its writer may have meant by it."""
+    if plain_number(answer) is not None:
+        return [answer]
     gold = read_gold(answer)
     if synonym := _TRUTH.get(gold.removeprefix(r"\text{").rstrip("}.").lower()):
         return [gold, rf"\text{{{synonym}}}"]
+    if money := re.fullmatch(r"(?:USD|EUR|GBP|CHF|JPY|CNY|INR|Rs\.?) ?(-?\d.*)", gold):
+        return gold_readings(money[1], question)
     if _GROUPED.fullmatch(gold):
-        return [gold, re.sub(r"\." if gold.count(".") > 1 else "[,'’]", "", gold)]
+        return [gold, re.sub(r"\." if gold.count(".") > 1 else "[,'’_]", "", gold)]
     if re.fullmatch(r"\(\d{1,3},\d{3}\)", gold):
         return [gold, f"-{gold[1:-1]}"]  # a pair, or an accountant's negative number
     if number := _DECIMAL_COMMA.fullmatch(gold):
@@ -76,17 +90,18 @@ def gold_readings(answer: str, question: str) -> list[str]:
 def read_gold(answer: str) -> str:
     """The answer itself, which may come at the end of a worked solution."""
     answer = _without_working(answer)
-    if _STRUCTURED.search(answer):
-        raise InvalidTask("the answer is an object or a program's tests, which are for another reward")
+    for pattern, problem in _UNUSABLE.items():
+        if pattern.search(answer):
+            raise InvalidTask(f"the answer {shorten(answer)!r} {problem}")
     braces = re.sub(r"\\[^a-zA-Z]", "", answer)
     if not re.search(r"[^\W_]|[∞∅<>=≤≥]", answer) or braces.count("{") != braces.count("}"):
         raise InvalidTask("the answer cannot be read: it is empty, or its braces do not match")
-    if _MISSING.fullmatch(answer):
-        raise InvalidTask(f"the answer is {answer!r}, which marks a missing value")
-    if _ACCOUNTING.fullmatch(answer):
-        raise InvalidTask(
-            f"the answer {shorten(answer)!r} may be an accountant's negative number: write it as a plain one"
-        )
+    if (
+        _MARRED_NUMBER.fullmatch(answer)
+        and not (_GROUPED.fullmatch(answer) or _DECIMAL_COMMA.fullmatch(answer))
+        and isinstance(read(answer)[0], Text)
+    ):
+        raise InvalidTask(f"the answer {shorten(answer)!r} cannot be read as a number")
     try:
         _evaluate(read(answer)[0])
     except TooLarge:

@@ -2,13 +2,12 @@
 
 import re
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
 from rewardline import Sample, Score, reward
-from rewardline_server.rewards.answers import FORMS, final_answer, no_answer
+from rewardline_server.rewards.answers import final_answer, no_answer
 from rewardline_server.rewards.built_in import BuiltIn
 from rewardline_server.rewards.math import verl
 from rewardline_server.rewards.math.asked_unit import is_in_another_unit
@@ -17,14 +16,14 @@ from rewardline_server.rewards.math.echoes import is_echo
 from rewardline_server.rewards.math.extraction.offer import Form, read_offer
 from rewardline_server.rewards.math.gold import gold_readings, read_gold, written_answers
 from rewardline_server.rewards.math.notation.shapes import Choice, Listing, Named, Scalar, Text
-from rewardline_server.rewards.math.notation.values import read
+from rewardline_server.rewards.math.notation.values import plain_number, read
 from rewardline_server.rewards.math.scalars import Leniency
 from rewardline_server.rewards.parsing.answers import question_text, shorten
 from rewardline_server.rewards.parsing.options import read_options
 
 VERSION = 1
 
-_PLAIN = re.compile(r"-?\d{1,50}(?:\.\d{1,50})?", re.ASCII)
+_OPERATION = re.compile(r"\d ?(?:[-+*/×÷·]|\\(?:times|cdot|div))")
 _EMPTY = "the final answer is empty, unfinished or withdrawn"
 _NOT_DONE = "the calculation is written out, but not done"
 
@@ -58,12 +57,8 @@ class Math(BuiltIn):
         if self.mode == "verl_dapo":
             return verl.dapo(sample.text, answers)
         question = question_text(sample)
-        golds = [
-            gold
-            for answer in answers
-            for gold in ([answer] if _PLAIN.fullmatch(answer) else gold_readings(answer, question))
-        ]
-        answer = final_answer(sample, [form for form in FORMS if form in self.forms], question)
+        golds = [gold for answer in answers for gold in gold_readings(answer, question)]
+        answer = final_answer(sample, self.forms, question)
         offer = read_offer(answer, self.forms, question)
         if offer is None:
             return no_answer(sample, "no final answer")
@@ -73,9 +68,13 @@ class Math(BuiltIn):
         return Score(float(reason == "equal"), reason, {"extracted": shorten(extracted), "form": offer.form})
 
     def _verdict(self, golds: list[str], values: list[str], words: str, question: str) -> str:
-        is_exact = not (self.rounding or self.tolerance)
-        if is_exact and len(values) == 1 and all(map(_PLAIN.fullmatch, (*values, *golds))):
-            return "equal" if Decimal(values[0]) in map(Decimal, golds) else "different"
+        if len(values) == 1 and values[0] in golds:
+            return "equal"
+        if len(values) == len(golds) == 1 and not (self.rounding or self.tolerance):
+            gold_number, number = plain_number(golds[0]), plain_number(values[0])
+            # With a comma in each they may be lists, as `100,200` and `200,100` are.
+            if gold_number is not None and number is not None and not ("," in golds[0] and "," in values[0]):
+                return "equal" if gold_number == number else "different"
         leniency = Leniency(self.rounding, self.tolerance, question=question)
         for gold in golds:
             if not _matches(gold, values, words, leniency):
@@ -88,7 +87,7 @@ class Math(BuiltIn):
         if len(values) > 1:
             return "several different answers"
         unworked = replace(leniency, arithmetic_left=True)
-        may_be_arithmetic = values and re.search(r"\d\D+\d", values[0]) and _PLAIN.fullmatch(golds[0])
+        may_be_arithmetic = values and _OPERATION.search(values[0])
         return _NOT_DONE if may_be_arithmetic and same_text(golds[0], values[0], unworked) else "different"
 
 
@@ -124,7 +123,7 @@ def _is_option(gold: str, given: str, leniency: Leniency) -> bool:
 
 def _option_letter(answer: str) -> str:
     """The capital letter, if `answer` is no more than `B`, `(b)` or `option B`."""
-    if len(answer) >= 20 or _PLAIN.fullmatch(answer):
+    if len(answer) >= 20 or answer.isdigit():
         return ""
     match read(answer)[0]:
         case Choice(letter, None):

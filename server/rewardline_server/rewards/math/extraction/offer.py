@@ -7,17 +7,18 @@ from typing import Literal, NamedTuple
 from rewardline_server.rewards import answers
 from rewardline_server.rewards.answers import LABELS, Answer, Statement, find_answer, is_withdrawn
 from rewardline_server.rewards.answers.marks import WINDOW
-from rewardline_server.rewards.answers.retractions import alternative, find_retraction
+from rewardline_server.rewards.answers.retractions import alternative
 from rewardline_server.rewards.answers.stance import stance
 from rewardline_server.rewards.math.extraction import prose
 from rewardline_server.rewards.math.extraction.spans import Span, find_spans
+from rewardline_server.rewards.math.notation.units import leading_unit
 
 Form = Literal[answers.Form, "bold", "last_number"]
 
 _BOLD = re.compile(r"(?<![\w)])\*\*(?![\s*])([^*\n]{1,200})\*\*(?!:)")
 _BOLD_HEADING = re.compile(r"(?i)(?:step|case|part|method) ?\d|\d+\. [a-z]|.*:$")
 _JUST_A_NUMBER = re.compile(r"[-$*\\() ]*\d[\d,.$*\\() ]*")
-_NUMBER_ON_ITS_LINE = re.compile(r"([a-zA-Z]+: ?)?(-?\d+(?:\.\d+)?)")
+_NUMBER_ON_ITS_LINE = re.compile(r"([a-zA-Z]+: ?)?(-?\d+(?:,\d{3})*(?:\.\d+)?)")
 _OPTION_LETTER = re.compile(r"(?:\([A-J]\)|[A-J][).:])(?: |$)")
 _WORD = re.compile(r'(?<![\\a-zA-Z{])[a-zA-Z]{2}|^"|[\u0400-\u1dff\u3040-\ud7af]')
 _NUMERIC = re.compile(r"[\dπ∞½]|\\pi|\\infty")
@@ -35,10 +36,10 @@ class Offer(NamedTuple):
 def read_offer(answer: Answer, forms: Collection[Form], question: str = "") -> Offer | None:
     if answer.form is not None:
         return _marked(answer.form, answer.statements, forms, question)
-    tail = _tail(answer.unmarked)
-    if "bold" in forms and "**" in tail and (offer := _in_bold(tail, question)):
+    text = answer.unmarked
+    if "bold" in forms and "**" in text and (offer := _in_bold(_tail(text), question)):
         return offer
-    return _last_number(tail, question) if "last_number" in forms else None
+    return _last_number(text, question) if "last_number" in forms else None
 
 
 def _marked(form: Form, statements: tuple[Statement, ...], forms: Collection[Form], question: str) -> Offer:
@@ -72,15 +73,25 @@ def _values(statement: Statement, question: str) -> list[str]:
 
 def _stated_values(statement: Statement, question: str) -> list[str]:
     text, form, before, after = statement
+    if form == "boxed" and "or" not in before and not after.strip(" \n$.\\])"):
+        return [text]
     if form == "boxed":
         return [
             *prose.rivals_before(before, after),
-            text,
+            _with_its_unit(text, after),
             *prose.rivals_after(after),
             *prose.rivals_in_words(before, text, after),
         ]
     values = _read_sentence(text, question) if len(text) <= WINDOW else []
     return values + prose.rivals_after(after.lower()) if values else []
+
+
+def _with_its_unit(boxed: str, after: str) -> str:
+    """The unit of a number may stand outside its box."""
+    unit = (
+        leading_unit(after.removeprefix("$").removeprefix("\\)")) if _JUST_A_NUMBER.fullmatch(boxed) else ""
+    )
+    return rf"{boxed} \text{{{unit}}}" if unit else boxed
 
 
 def _read_sentence(sentence: str, question: str) -> list[str]:
@@ -118,11 +129,10 @@ def _in_bold(tail: str, question: str) -> Offer | None:
     return None
 
 
-def _last_number(tail: str, question: str) -> Offer | None:
-    lines = tail.rstrip().rsplit("\n", 2)
-    number = _NUMBER_ON_ITS_LINE.fullmatch(lines[-1])
-    if number and (number[1] or _introduces_a_number(lines[:-1])):
-        return Offer("last_number", [number[2]])
+def _last_number(text: str, question: str) -> Offer | None:
+    if number := _on_its_own_line(text):
+        return Offer("last_number", [number])
+    tail = _tail(text)
     spans = find_spans(tail)
     candidates = [at for at, span in enumerate(spans) if _NUMERIC.search(span.text)]
     if not candidates and spans and spans[-1].text.startswith(("$", "\\")):  # a formula that has no digits
@@ -132,14 +142,21 @@ def _last_number(tail: str, question: str) -> Offer | None:
     *others, last = candidates
     if others and _contrasts(tail, spans[others[-1]], spans[last]):
         last = others[-1]
-    if find_retraction(tail[spans[last].end :], spans[last].text, question) is not None:
+    if is_withdrawn(tail, spans[last].start, spans[last].end, question):
         return Offer("last_number", [])
     return Offer("last_number", prose.offered(tail, spans, last, question), tail.strip())
 
 
-def _introduces_a_number(lines: list[str]) -> bool:
-    """Whether a number below these lines is a result, and not the last of a column of numbers."""
-    return bool(lines and re.search(r"[a-zA-Z:]", lines[-1])) and stance(lines[-1], "") == "asserted"
+def _on_its_own_line(text: str) -> str:
+    """A number that has the last line to itself, or to itself and a label, unless it ends a column of numbers."""
+    above, _, line = text.rstrip().rpartition("\n")
+    number = _NUMBER_ON_ITS_LINE.fullmatch(line)
+    if not number or number[1]:
+        return number[2] if number else ""
+    introduction = above.rpartition("\n")[2]
+    return (
+        number[2] if re.search(r"[a-zA-Z:]", introduction) and stance(introduction, "") == "asserted" else ""
+    )
 
 
 def _contrasts(text: str, first: Span, second: Span) -> bool:

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from decimal import Decimal
 from functools import lru_cache
 
 from rewardline_server.rewards.math.notation import expression
@@ -50,6 +51,7 @@ from rewardline_server.rewards.math.notation.units import (
 
 MAX_LENGTH = 2000
 
+_PLAIN = re.compile(r"-?(?:\d{1,50}|[1-9]\d{0,2}(?:,\d{3}){1,16})(?:\.\d{1,50})?", re.ASCII)
 _THOUSANDS = re.compile(r"(?<![\d.,])[1-9]\d{0,2}(?:,\d{3})+(?![\d,]\d|\d)")
 _DECIMAL_COMMA = re.compile(r"\$?-?0,\d+\$?")
 _BRACKETED_UNIT = re.compile(
@@ -104,6 +106,11 @@ def read(text: str) -> tuple[Value, ...]:
     if "/" in streams[-1]:
         streams.append(_with_tight_division(streams[-1]))
     return tuple(value for tokens in dict.fromkeys(streams) for value in _readings(tokens))
+
+
+def plain_number(text: str) -> Decimal | None:
+    """The value of an answer such as `-3.5` or `1,000`. Most answers are such, and need no parser."""
+    return Decimal(text.replace(",", "")) if _PLAIN.fullmatch(text) else None
 
 
 def unit_of(text: str) -> Unit:

@@ -96,7 +96,9 @@ The answer is @. No other value fits.
 The answer is @. I made a mistake earlier, sorry.
 The answer is @. Actually, it is easy to see why.
 The answer is @. # is wrong.
-### Answer⏎@
+**Answer**⏎@
+\boxed{@}. Could it be \boxed{#}? No.
+The answer is #. No wait, it is @. That is right.
 Answer: ~~#~~ @
 The answer is #. Wait, I forgot a case. So it is @.
 The answer is #. Hmm, actually I think it's @.
@@ -128,6 +130,7 @@ I cannot tell whether the answer is @.
 I am not sure that it is \boxed{@}.
 I don't know if the answer is @.
 I doubt that the answer is @.
+The answer is #. No wait, it is @. No, that is wrong.
 @ is not the answer.
 The answer is anything but @.
 It is impossible that the answer is \boxed{@}.

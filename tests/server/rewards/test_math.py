@@ -248,6 +248,7 @@ He earns $1,000.50! ¦ 1000.5
 That leaves 2/3 of the cake. ¦ \frac23
 The area is 12 m². ¦ 12
 - 12 ¦ 12
+That is 3*4=<<3*4=12>>12 in all ¦ 12
 Answer: 18<|endoftext|> ¦ 18
 Answer: First, 3 * 4 = 12. Then 12 + 1 = 13. ¦ 13
 Answer:⏎1. First we get 3⏎2. So it is 7 ¦ 7
@@ -300,6 +301,11 @@ It is 1/2 ¦ 2
 It is 2^5 ¦ 5
 It is -5 ¦ 5
 It is 5x ¦ 5
+< 5 ¦ 5
+≥ 5 ¦ 5
+It is >= 5 ¦ 5
+The answer is < 5. ¦ 5
+\le 5 ¦ 5
 It is 1.5 ¦ 5
 The code is AZYUK2A ¦ 2
 5x + 2y + 9=0 ¦ 5*x-1*y+7=0

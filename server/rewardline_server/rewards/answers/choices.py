@@ -89,6 +89,8 @@ class ChoiceReader:
         if not 0 < len(text) < MAX_STATEMENT:
             return NOTHING
         text = _plain(text)
+        if bracketed := re.fullmatch(r"[(\[]([A-Z][.:] .*)[)\]]", text):
+            text = bracketed[1]
         if len(text) == 1 and text.upper() in self.options:
             return frozenset(text.upper())
         if letter := self._option_named(text):

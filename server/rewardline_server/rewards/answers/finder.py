@@ -18,9 +18,13 @@ from rewardline_server.rewards.parsing.answers import question_text
 
 MAX_WITHDRAWN = 10
 
+_MAY_BE_REASONING = (
+    "cut off, and may be all reasoning: send `reasoning_opened: false` if the template opens none"
+)
 _SPECIAL_TOKEN = re.compile(r"<\|\w{1,30}\|>|</s>")
 _STRUCK_OUT = re.compile(r"(?<!~)~~[^~\s][^~\n]{0,200}(?<!\s)~~(?!~)")
 _CONTRAST = re.compile(r"\b(?:but(?: rather)?|sondern|sino|mais)\b|而是|[;；—]|[,，](?= ?(?:it|so|the|是))")
+_REPLY = re.compile(r"(?i)^[?？] ?(?:no\b|不是?)")
 _DENIAL = re.compile(r"(?:\w+ly )?(?:not|nicht) ")
 _FIRST_CLAUSE = re.compile(r"(?:[^\s,;，]|,(?=\d))++(?: [^\s,;，(—–-]++){0,3}")
 _LAST_SENTENCE_END = re.compile(r"(?s).*(?:[.!?,;]\s|[。，\n])")
@@ -49,11 +53,7 @@ class Answer(NamedTuple):
 def final_answer(sample: Sample, forms: Collection[str] = FORMS, question: str | None = None) -> Answer:
     """The answer in the graded turn's final text."""
     text = sample.last_turn.final_text
-    if (
-        "}" in text
-        and prompt_ending(sample).rstrip().endswith("\\boxed{")
-        and text.count("}") > text.count("{")
-    ):
+    if "}" in text and _closes_a_box(text, sample):
         text = "\\boxed{" + text
     question = question_text(sample) if question is None else question
     return find_answer(text, forms, question, truncated=sample.finish_reason == "length")
@@ -61,11 +61,7 @@ def final_answer(sample: Sample, forms: Collection[str] = FORMS, question: str |
 
 def no_answer(sample: Sample, reason: str) -> Score:
     """The 0 of a completion in which no answer is found."""
-    if may_be_all_reasoning(sample):
-        reason = (
-            "cut off, and may be all reasoning: send `reasoning_opened: false` if the template opens none"
-        )
-    return Score(0.0, reason)
+    return Score(0.0, _MAY_BE_REASONING if may_be_all_reasoning(sample) else reason)
 
 
 def find_answer(
@@ -99,6 +95,11 @@ def is_withdrawn(text: str, start: int, end: int, question: str = "") -> bool:
     return find_retraction(after, text[start:end], question) is not None
 
 
+def _closes_a_box(text: str, sample: Sample) -> bool:
+    """Whether the prompt ends by opening a box, and the text closes it."""
+    return prompt_ending(sample).rstrip().endswith("\\boxed{") and text.count("}") > text.count("{")
+
+
 def _last_marks(text: str, forms: Collection[str], question: str) -> list[Mark]:
     tags = find_tags(text) if "answer_tag" in forms and "<" in text else []
     boxes = last_boxes(text) if "boxed" in forms else []
@@ -128,7 +129,7 @@ def _without(mark: Mark, text: str, question: str) -> str | None:
     rest = text[end + (contrast.end() if contrast else len(sentence)) :]
     if found == "doubted":
         return rest
-    return _earlier_text(text, mark, value if found == "negated" else "") + rest
+    return _earlier_text(text, mark, value if found == "negated" else "") + _REPLY.sub("", rest)
 
 
 def _without_denial(mark: Mark, length: int, text: str) -> str | None:
@@ -159,15 +160,12 @@ def _statements(marks: list[Mark], text: str, question: str) -> tuple[Statement,
         after = text[mark.end : min(end, mark.end + WINDOW)]
         if mark is not marks[-1] and _is_ruled_out(mark, before, after, question):
             continue
-        inner = find_answer(mark.text, ("boxed", *LABELS), question) if mark.form == "answer_tag" else None
-        if inner and inner.form:
+        if mark.form != "answer_tag":
+            statements.append(Statement(mark.text, mark.form, before, after))
+        elif (inner := find_answer(mark.text, ("boxed", *LABELS), question)).form:
             statements += inner.statements
         else:
-            statements.append(
-                Statement(
-                    _settled_on(inner.unmarked, question) if inner else mark.text, mark.form, before, after
-                )
-            )
+            statements.append(Statement(_settled_on(inner.unmarked, question), mark.form, before, after))
     return tuple(statements)
 
 

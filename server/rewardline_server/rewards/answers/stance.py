@@ -98,7 +98,7 @@ def stance(before: str, after: str, question: str = "") -> Stance:
         if _CALLED_WRONG.match(following) and not asks_what_is_wrong(question):
             return "negated"
         if _ASKED.match(following):
-            return "doubted"
+            return "negated" if re.match(r" ?[?？] ?(?:no\b|不)", following) else "doubted"
     lead = _plain(_SENTENCE_END.split(before[-120:].rstrip(" \n$*\\[("))[-1]).strip()
     if lead.isascii() and "n't" not in lead and _CUES.isdisjoint(lead.replace(",", " ").split()):
         return "asserted"

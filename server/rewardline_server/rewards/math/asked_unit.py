@@ -17,7 +17,7 @@ _ASKS = re.compile(
 )
 _NAMED_UNIT = re.compile(
     r"(?i)^(?:kilo|mega|giga|milli|micro|nano)?"
-    r"(?:joule|watt|newton|volt|ampere|pascal|hertz|ohm|calorie|byte|ton(?:ne)?)s?\b|^(?-i:[kKMGT]B)\b"
+    r"(?:joule|watt|newton|volt|ampere|pascal|hertz|ohm|calorie|byte|ton(?:ne)?)s?\b"
 )
 _REQUEST = re.compile(
     r"(?i)[?？]|多少|\b(?:what|how|find|give|express|calculate|compute|determine|estimate|answer|round|convert|write)\b"

@@ -26,7 +26,9 @@ _ASIDE = re.compile(
     r"(?:\b(?:in|on|at|for|after|before|over|than|per|with|from|all|of) "
     r"(?:the |a |these |those )?(?:first |last |full )?|#)$"
 )
-_BOUND = re.compile(r"\b(?:(?:more|less|greater|fewer) than|between)(?: or equal to)?[\s*]*$")
+_BOUND = re.compile(
+    r"(?:\b(?:(?:more|less|greater|fewer) than|between)(?: or equal to)?|(?<![-=<>\w/])[<>]=?|[≤≥])[\s*]*$"
+)
 _SUBORDINATE = re.compile(r"\b(?:because|since|if|when|where|given|after|so that)\b")
 # The `west` of "west or X", and of "X or west".
 _WORDS_BEFORE = re.compile(r"(?<![\w\\{])((?:no |infinitely )?[a-zA-Z]+),? or [\s$*\\(\[]*$")

@@ -90,7 +90,7 @@ _PART = re.compile(r"\^ (?:\{ )?(?P<power>(?:- )?[1-9])\b(?: \})?|\S+")
 _SPACE = r"(?:\s|~|\\[,;: ])"
 _SYMBOL = (
     r"(?:[pnμµumckMGT]|\\mu ?)?(?:eV|Hz|Pa|mol|rad|Wb|cal|\\Omega|Ω|[mgsANJWVCFTHK])"
-    r"|min|sec|hr?|yr|atm|erg|dyn|c"
+    r"|[KMGT]B|min|sec|hr?|yr|atm|erg|dyn|c"
 )
 _FACTOR = rf"(?:{_SYMBOL})(?:\^\{{?-?\d\}}?|[⁻¹²³]+)?"
 _BARE_UNIT = re.compile(
@@ -101,7 +101,9 @@ _SPELLING = "|".join(spelling for spelling in UNITS if spelling != "in")
 _IN_PROSE = rf"(?:(?:square |cubic )?(?i:{_SPELLING})|{_SYMBOL})(?![a-zA-Z])(?:\^-?\d|[⁻¹²³]+)?"
 _UNIT_IN_PROSE = re.compile(rf" ?{_IN_PROSE}(?:(?:[ /·]| per ){_IN_PROSE}){{0,3}}")
 _CHINESE_UNIT = re.compile(rf"(?<=[\d{{ 少几])(?:{'|'.join(_CHINESE_UNITS)})")
-_NO_VARIABLES = re.compile(r"eV|Hz|Pa|mol|min|sec|atm|erg|dyn|cal|[kM][JW]|n[ms]|Omega|Ω|(?:mu ?|[μµ])[mFCs]")
+_NO_VARIABLES = re.compile(
+    r"[MG]B|eV|Hz|Pa|mol|min|sec|atm|erg|dyn|cal|[kM][JW]|n[ms]|Omega|Ω|(?:mu ?|[μµ])[mFCs]"
+)
 
 
 def read_unit(words: Sequence[str]) -> Unit | None:

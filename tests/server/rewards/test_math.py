@@ -248,7 +248,7 @@ He earns $1,000.50! ¦ 1000.5
 That leaves 2/3 of the cake. ¦ \frac23
 The area is 12 m². ¦ 12
 - 12 ¦ 12
-That is 3*4=<<3*4=12>>12 in all ¦ 12
+Three boxes of four -> 12 ¦ 12
 Answer: 18<|endoftext|> ¦ 18
 Answer: First, 3 * 4 = 12. Then 12 + 1 = 13. ¦ 13
 Answer:⏎1. First we get 3⏎2. So it is 7 ¦ 7

@@ -140,6 +140,7 @@ class ChoiceReader:
     def _of_statement(self, statement: Statement) -> Letters:
         picked = self.of_text(statement.text)
         following = _plain(first_sentence(statement.after.lstrip(" \n.:,-*$\\)")))
+        following = following if "(" in following else following.removesuffix(")")
         rivals = [alternative(statement.after)]
         if self._option_named(following) or _LETTERS.fullmatch(following):
             rivals.append(following)

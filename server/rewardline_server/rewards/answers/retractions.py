@@ -63,7 +63,8 @@ _CUE = re.compile(
       | (?P<correction> correction(?=:) | 更正 )
       | (?: {_IT}\ (?:is\ not|isn['’]t|cannot\ be|can['’]t\ be) | it['’]s\ not ) \ (?P<denied> {_VALUE} )
       | (?:option\ )? (?P<rejected> [^\s,;]{{1,30}} ) {_IS_WRONG}
-      | (?= (?P<lead> {_IT_IS}{_VALUE_START} | the\ (?:\w+\ )?answer\ is\ (?!correct|right) | {_VALUE_START}(?=\S+\s*$) )
+      | (?= (?P<lead> {_IT_IS}{_VALUE_START} | the\ (?:\w+\ )?answer\ is\ (?!correct|right)
+                    | {_VALUE_START}(?=\S+\s*$) )
             (?P<restated> {_VALUE} ) )
       | (?(pause)|(?!))                                                     # or the pause alone
     )

@@ -117,7 +117,7 @@ def _trimmed(pieces: list[Piece], text: str) -> Span | None:
 
 def _is_prefix(piece: Piece, text: str) -> bool:
     if piece[0] in "-−":
-        is_bullet = text[piece.end() : piece.end() + 1].isspace()
+        is_bullet_or_arrow = re.match(r"[\s>]", text[piece.end() : piece.end() + 1])
         is_hyphen = text[max(0, piece.start() - 1) : piece.start()].isalpha()
-        return not (is_bullet or is_hyphen)
+        return not (is_bullet_or_arrow or is_hyphen)
     return piece[0] in _PREFIXES or piece[0].isalpha()

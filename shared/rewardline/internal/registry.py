@@ -30,13 +30,9 @@ class Registry(dict[str, T]):
     def __init__(self, kind: str) -> None:
         super().__init__()
         self.kind = kind
-        self.replaceable: set[str] = set()
-        """Built-ins that came after the first release. A user's older entry of such a name takes its place."""
 
     def add(self, name: str, entry: T) -> None:
-        if name in self.replaceable:
-            self.replaceable.remove(name)
-        elif name in self:
+        if name in self:
             raise ConfigError(
                 f"a {self.kind} named {name!r} is already registered; give this one another name"
             )

@@ -55,6 +55,8 @@ class Launcher:
         except (ImportError, OSError, RuntimeError) as error:
             raise _unavailable(f"libseccomp cannot be used: {error}") from None
         self.isolated = isolated
+        self.idle_testers: dict[tuple[int, ...], Child] = {}
+        """At most one process that has run only stateless tests, under its limits."""
         self.root = os.path.realpath(tempfile.mkdtemp(prefix="rewardline-"))
         for role in ROLES:
             Path(self.root, role).mkdir()
@@ -101,7 +103,7 @@ class Launcher:
         with theirs:
             descriptors = [*streams, theirs.fileno(), *([] if peer is None else [peer])]
             pid = self._request(f"spawn {ROLES.index(role)}", descriptors)
-        child = Child(self, pid, control, self.folder(role), job["file_bytes"])
+        child = Child(weakref.proxy(self), pid, control, self.folder(role), job["file_bytes"])
         with suppress(OSError):  # `wait_until_confined` says why
             wire.send_trusted(control.fileno(), job)
         return child
@@ -138,14 +140,27 @@ class Child:
         self.launcher, self.pid, self.control, self.folder = launcher, pid, control, folder
         self.scratch_bytes = scratch.FULL_FILES * file_bytes
         self._end: int | None = None
+        self._is_confined = False
 
     def wait_until_confined(self) -> None:
+        if self._is_confined:
+            return
         try:
             refusal = wire.receive(self.control.fileno())
         except EOFError:
             raise SandboxError("a sandboxed process ended before it began") from None
         if refusal:
             raise SandboxError(f"a process could not be confined: {refusal}")
+        self._is_confined = True
+
+    def resume(self, job: dict[str, Any], peer: int) -> None:
+        """Give an idle tester its next sample."""
+        try:
+            wire.send_trusted(self.control.fileno(), None)
+            socket.send_fds(self.control, [b"."], [peer])
+            wire.send_trusted(self.control.fileno(), job)
+        except OSError:
+            raise SandboxError("an idle sandboxed process has ended") from None
 
     def cpu_seconds(self) -> float:
         try:

@@ -29,7 +29,7 @@ rt_sigaction rt_sigprocmask rt_sigreturn rt_sigpending rt_sigsuspend rt_sigtimed
 getitimer setitimer nanosleep clock_nanosleep clock_gettime clock_getres gettimeofday time times
 getpid gettid getppid getuid geteuid getgid getegid getrusage getrlimit getrandom uname sysinfo
 poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait eventfd2
-sendto recvfrom getsockname getpeername getsockopt shutdown
+sendto recvfrom recvmsg getsockname getpeername getsockopt shutdown
 """.split()
 _IGNORED = ("fchmod", "fchown", "flock")
 """These succeed and do nothing. Libraries make them in passing, when they copy a file or open a database."""

@@ -8,7 +8,7 @@ import socket
 import struct
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -24,6 +24,8 @@ from rewardline_server.sandbox.limits import OVERHEAD_SECONDS, Budget, LimitExce
 SHOWN = 300
 NEVER_USED = "the tests never use the program; is its name a builtin's, with no entry_point?"
 _STALL_SECONDS = 30
+_REUSE_SECONDS = 10
+"""A tester is replaced after this much CPU time, long before its own limit."""
 
 
 class Program(NamedTuple):
@@ -61,6 +63,7 @@ class _Report:
     line: int = 0
     contacted: bool = True
     used: bool = True
+    reusable: bool = False
 
 
 @dataclass(frozen=True)
@@ -155,20 +158,39 @@ class Sandbox:
             serve = {"task": "serve", "program": program._asdict(), "shares_folder": shares_folder}
             role = "tests" if shares_folder else "candidate"
             candidate = self._spawn(stack, role, serve, streams, left.fileno())
-            tester = self._spawn(stack, "tests", job, [nowhere.fileno()] * 3, right.fileno())
+            is_stateless = job["stateless"] and self.launcher.isolated
+            tester = self._start_tester(job, nowhere.fileno(), right.fileno(), is_stateless)
+        session = _Session(self.budget, candidate, tester, streams[2])
+        stack.callback(lambda: self._release(tester, is_stateless and session.is_reusable))
         stack.callback(candidate.stop)  # before a folder that it may be writing to is emptied
-        return _Session(self.budget, candidate, tester, streams[2])
+        return session
+
+    def _start_tester(self, job: dict[str, Any], stream: int, peer: int, is_stateless: bool) -> Child:
+        if is_stateless and (tester := self.launcher.idle_testers.pop(self._limits, None)):
+            tester.resume(job, peer)
+            return tester
+        return self.launcher.spawn("tests", self._limited(job), [stream] * 3, peer)
+
+    def _release(self, tester: Child, is_reusable: bool) -> None:
+        if is_reusable and tester.cpu_seconds() < _REUSE_SECONDS:
+            while self.launcher.idle_testers:
+                self.launcher.idle_testers.popitem()[1].stop()
+            self.launcher.idle_testers[self._limits] = tester
+        else:
+            tester.finish()
+
+    @property
+    def _limits(self) -> tuple[int, ...]:
+        cpu_seconds = math.ceil(self.budget.total_seconds + OVERHEAD_SECONDS) + 60
+        return self.memory_mb << 20, cpu_seconds, self.file_bytes
+
+    def _limited(self, job: dict[str, Any]) -> dict[str, Any]:
+        return dict(zip(("memory_bytes", "cpu_seconds", "file_bytes"), self._limits, strict=True)) | job
 
     def _spawn(
         self, stack: ExitStack, role: str, job: dict[str, Any], streams: list[int], peer: int | None = None
     ) -> Child:
-        cpu_seconds = math.ceil(self.budget.total_seconds + OVERHEAD_SECONDS) + 60
-        limits = {
-            "memory_bytes": self.memory_mb << 20,
-            "cpu_seconds": cpu_seconds,
-            "file_bytes": self.file_bytes,
-        }
-        child = self.launcher.spawn(role, limits | {"graded": True} | job, streams, peer)
+        child = self.launcher.spawn(role, self._limited(job), streams, peer)
         stack.callback(child.stop if role == "compiler" else child.finish)
         return child
 
@@ -179,6 +201,8 @@ class _Session:
     def __init__(self, budget: Budget, candidate: Child, tester: Child, stderr: int) -> None:
         self._budget, self._candidate, self._tester, self._stderr = budget, candidate, tester, stderr
         self._is_over = False
+        self.is_reusable = False
+        """The tests' process is waiting for a message, and has neither grown nor imported anything."""
 
     def run(self, tests: Sequence[bytes], is_first: bool) -> Iterator[TestResult]:
         for child in {self._candidate, self._tester}:
@@ -201,9 +225,11 @@ class _Session:
         monitor = LimitMonitor(
             self._budget, self._candidate, None if self._tester is self._candidate else self._tester
         )
+        self.is_reusable = False
         try:
             report = self._run_test(test, monitor)
             if report and report.verdict != "disconnected":
+                self.is_reusable = report.reusable
                 return report
             result = self._explain_end(report, monitor)
         except LimitExceeded as exceeded:
@@ -219,8 +245,8 @@ class _Session:
                 wire.write(control, test)
             monitor.wait_for(control)
             report = _Report(**wire.receive(control))
-            return _Report(
-                str(report.verdict), str(report.message), int(report.line), report.contacted, report.used
+            return replace(
+                report, verdict=str(report.verdict), message=str(report.message), line=int(report.line)
             )
         return None
 

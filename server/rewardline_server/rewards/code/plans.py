@@ -11,6 +11,7 @@ from typing import Any
 from rewardline import InvalidTask
 from rewardline_server.rewards.code.scores import Description
 from rewardline_server.rewards.code.sources import CompiledTests, read_source, refused_call, uses_program
+from rewardline_server.rewards.code.stateless import is_stateless
 from rewardline_server.rewards.code.suites import Case, Suite, parse_json
 from rewardline_server.sandbox.inside import wire
 from rewardline_server.sandbox.runs import NEVER_USED
@@ -85,13 +86,17 @@ def plan_sources(suite: Suite, shared_process: bool, isolated: bool) -> SuitePla
 
 def _job(suite: Suite, entry_point: str, sources: list[CompiledTests], text: str) -> dict[str, Any]:
     setup = [read_source(source, filename="setup.py") for source in suite.setup]
+    follow = [name for name, sign in _MAY_CHANGE.items() if sign.search(text)]
+    is_plain = not follow and (entry_point or "_").isidentifier()
     return {
+        "stateless": is_plain
+        and all(not each.needs_pytest and is_stateless(each.code) for each in setup + sources),
         "setup": [source.code for source in setup],
         "entry_point": entry_point,
         "file": None,
         "imports": sorted({name for source in setup + sources for name in source.imports}),
         "dotted_names": list(set(re.findall(r"\b([A-Za-z]\w*+)\s*\.", text))),
-        "follow": [name for name, sign in _MAY_CHANGE.items() if sign.search(text)],
+        "follow": follow,
         "leetcode": bool(re.search(r"\bSolution\b", f"{entry_point} {text}") or "candidate(" in text),
     }
 

@@ -4,7 +4,6 @@ It starts with an empty environment and never sees a sample, so a child inherits
 """
 
 import _socket
-import array
 import gc
 import os
 import random
@@ -123,13 +122,13 @@ def _warm_up() -> None:
 
 def _next_request(connection: _socket.socket) -> tuple[str, int, list[int]] | None:
     try:
-        data, ancillary, _, _ = connection.recvmsg(64, _socket.CMSG_SPACE(64))
+        data, descriptors = wire.receive_descriptors(connection, 64)
     except ConnectionError:
         return None
     if not data:
         return None
     command, argument = data.decode().split()
-    return command, int(argument), [each for _, _, packed in ancillary for each in array.array("i", packed)]
+    return command, int(argument), descriptors
 
 
 def _child(scratch: str, jail: confinement.Jail | None, descriptors: list[int], pytest: Any) -> NoReturn:
@@ -138,7 +137,8 @@ def _child(scratch: str, jail: confinement.Jail | None, descriptors: list[int], 
         job = _confine(scratch, jail, descriptors)
         if job["task"] == "execute":
             _execute(job["command"])
-        if job["graded"]:
+        is_graded = job.get("graded", True)
+        if is_graded:
             _seed()
         if job["task"] == "test":
             tester.serve(job, CONTROL, PEER, pytest)
@@ -146,7 +146,7 @@ def _child(scratch: str, jail: confinement.Jail | None, descriptors: list[int], 
         if job["task"] == "serve":
             code = candidate.serve_calls(job["program"], PEER, job["shares_folder"])
         else:
-            code = candidate.run_script(job["program"], job["graded"])
+            code = candidate.run_script(job["program"], is_graded)
     finally:
         os._exit(code)
 

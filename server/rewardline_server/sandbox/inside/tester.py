@@ -1,9 +1,12 @@
 """The process that runs the tests. It holds the expected values and, unless it is shared, none of the program."""
 
+import _socket
 import builtins
 import collections
 import math
+import os
 import reprlib
+import resource
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -16,6 +19,7 @@ from rewardline_server.sandbox.inside.link import Handle
 from rewardline_server.sandbox.inside.remote_program import MODULE, BrokenTests, Builtins, RemoteProgram
 
 FILE = "tests.py"
+_SPARE_KILOBYTES = 8 << 10
 _LEETCODE_NAMES = nodes.HELPERS | {
     name: getattr(collections, name) for name in ("Counter", "defaultdict", "deque")
 }
@@ -30,18 +34,42 @@ class CannotCollect(BrokenTests):
 
 
 def serve(job: dict[str, Any], control: int, peer: int, pytest: Any) -> NoReturn:
+    """Serve one sample, and then any other that the supervisor sends with a connection to its program."""
+    connection, recursion_limit = _socket.socket(fileno=control), sys.getrecursionlimit()
+    sys.modules[MODULE] = sys.modules["solution"] = ModuleType(MODULE)
+    modules, kilobytes = len(sys.modules), _peak_kilobytes()
+
+    def report(fields: dict[str, Any]) -> None:
+        is_unchanged = len(sys.modules) == modules and _peak_kilobytes() < kilobytes + _SPARE_KILOBYTES
+        wire.send(control, fields | {"reusable": is_unchanged})
+
+    while True:
+        _serve_sample(job, control, peer, pytest, report)
+        os.close(peer)
+        sys.setrecursionlimit(recursion_limit)
+        _, (peer,) = wire.receive_descriptors(connection, 1)
+        job = wire.receive_trusted(control)
+
+
+def _serve_sample(
+    job: dict[str, Any], control: int, peer: int, pytest: Any, report: Callable[[dict[str, Any]], None]
+) -> None:
     """Prepare, and then run each test that the supervisor sends. Every step gets a report."""
     program = None if job["program"] else RemoteProgram(peer, job["follow"])
     tests = _Tests(job, program, pytest)
-    wire.send(control, _attempt(tests.prepare, program))
+    report(_attempt(tests.prepare, program))
     steps: dict[str, Callable[..., None]] = {
         "source": tests.run_source,
         "function": tests.run_function,
         "call": tests.run_call,
     }
-    while True:
-        kind, *arguments = wire.receive_trusted(control)
-        wire.send(control, _attempt(partial(steps[kind], *arguments), program))
+    while message := wire.receive_trusted(control):
+        kind, *arguments = message
+        report(_attempt(partial(steps[kind], *arguments), program))
+
+
+def _peak_kilobytes() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 class _Tests:

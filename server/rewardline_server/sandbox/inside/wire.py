@@ -4,6 +4,8 @@ A sender that may be hostile writes JSON. One that the receiver trusts uses `mar
 faster and can carry compiled code.
 """
 
+import _socket
+import array
 import json
 import marshal
 import os
@@ -37,6 +39,12 @@ def send_trusted(descriptor: int, message: Any) -> None:
 
 def receive_trusted(descriptor: int) -> Any:
     return marshal.loads(_read(descriptor, int.from_bytes(_read(descriptor, 4))))
+
+
+def receive_descriptors(connection: _socket.socket, size: int) -> tuple[bytes, list[int]]:
+    """What `socket.send_fds` sent. Importing `socket` would slow every fork."""
+    data, ancillary, _, _ = connection.recvmsg(size, _socket.CMSG_SPACE(64))
+    return data, [each for _, _, packed in ancillary for each in array.array("i", packed)]
 
 
 def write(descriptor: int, body: bytes) -> None:

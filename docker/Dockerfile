@@ -5,10 +5,10 @@ FROM ${BASE}
 # server (no torch), train (also hosts reward models) or vllm.
 ARG EXTRA=server
 
-# Triton, which comes with torch, compiles C at run time.
+# `code` runs programs with g++ and node. Triton, which comes with torch, needs Python's headers.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates libseccomp2 python3 python3-venv \
-        $([ "$EXTRA" = server ] || echo g++ python3-dev) \
+    && apt-get install --yes --no-install-recommends ca-certificates g++ libseccomp2 nodejs python3 python3-venv \
+        $([ "$EXTRA" = server ] || echo python3-dev) \
     && rm -rf /var/lib/apt/lists/* \
     && python3 -m venv /opt/venv \
     && useradd --uid 10001 --no-create-home --home-dir /cache rewardline \

@@ -44,10 +44,9 @@ def main() -> None:
         {"completion": row["solution"], "answer": row["answer"]} for row in read(folder / "math500.jsonl")
     ]
     real = [row for row in rows if row["source"] != "hardverify_math"]
-    for name, part in (("real outputs", real), ("whole file", rows)):
-        runs = [(ours(math500, part), theirs(math500, part)) for _ in range(REPEATS)]
-        a, b = (statistics.median(run[side][1] for run in runs) for side in (0, 1))
-        print(f"{name}: {len(part) / a:.0f} against {len(part) / b:.0f} rows/s, {b / a:.1f} times as fast")
+    runs = [(ours(math500, real), theirs(math500, real)) for _ in range(REPEATS)]
+    a, b = (statistics.median(run[side][1] for run in runs) for side in (0, 1))
+    print(f"real outputs: {len(real) / a:.0f} against {len(real) / b:.0f} rows/s, {b / a:.1f} times as fast")
 
     print(f"math500: {sum(ours([], math500)[0])} of {len(math500)} solutions score 1")
 

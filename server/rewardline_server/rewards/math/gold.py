@@ -7,6 +7,7 @@ from typing import Any
 
 from rewardline import InvalidTask
 from rewardline_server.rewards.answers import find_answer
+from rewardline_server.rewards.answers.boxes import last_boxes
 from rewardline_server.rewards.math.comparison import same_text
 from rewardline_server.rewards.math.extraction.offer import read_offer
 from rewardline_server.rewards.math.notation.arithmetic import TooLarge, Undefined
@@ -19,26 +20,24 @@ from rewardline_server.rewards.parsing.answers import gold_answers, shorten
 MAX_SPELLINGS = 10
 WORDS_IN_A_SOLUTION = 8
 
-_AMOUNT = r"[$€£¥]? ?\d+(?:[,. ]\d{3})*(?:\.\d+)? ?[%€]?"
+_AMOUNT = r"[$€£¥]? ?\d+(?:[,. ]\d{3})*(?:[.,]\d+)? ?[%€]?"
 _MONTH = "Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec"
 _UNUSABLE = {
-    re.compile(
-        r"""\A\[?\s*\{\s*["']\w+["']\s*:|^[ \t]*(?:assert |def (?:test|check)\w*\()""", re.MULTILINE
-    ): ("is an object or a program's tests, which are for another reward"),
-    re.compile(r"(?i)^(?:nan|nat|null|nil|<na>|n/a|n\.a\.?|(?-i:NA|TBD)|#N/A|#[A-Z/0]+[!?]|\\N)$"): (
-        "marks a missing value"
+    "is an object or a program's tests, which are for another reward": (
+        r"""(?m)\A\[?\s*\{\s*["']\w+["']\s*:|^[ \t]*(?:assert |def (?:test|check)\w*\()"""
     ),
-    re.compile(rf"^(?:[$€£¥]? ?\((?!\d+,\d{{3}}\)){_AMOUNT}\)|{_AMOUNT}(?:,\d+)? ?(?:[-−]|CR|DR))$"): (
-        "may be an accountant's negative number: write it as a plain one"
+    "marks a missing value": r"(?i)^(?:nan|nat|null|nil|<na>|n/a|n\.a\.?|(?-i:NA|TBD)|#N/A|#[A-Z/0]+[!?]|\\N)$",
+    "may be an accountant's negative number: write it as a plain one": (
+        rf"^(?:[$€£¥]? ?\((?!\d+,\d+\)){_AMOUNT}\)|{_AMOUNT} ?(?:[-−]|CR|DR))$"
     ),
-    re.compile(rf"^(?:\d{{4}}-\d\d-\d\d(?:[T ][\d:]+)?|\d\d?-(?:{_MONTH}))$"): (
-        "is a date, which a spreadsheet may have made of a number"
+    "is a date, which a spreadsheet may have made of a number": (
+        rf"^(?:\d{{4}}-\d\d-\d\d(?:[T ][\d:]+)?|\d\d?-(?:{_MONTH}))$"
     ),
 }
 _DECIMAL_COMMA = re.compile(r"(-?\d+|-?\d{1,3}(?:[.' \u00a0\u202f]\d{3})+),(\d+)( ?[^\d,]*|[eE][-+]?\d+)")
 _GROUPED = re.compile(r"-?\d{1,3}(?:(?:\.\d{3}){2,}|(?:['’_]\d{3})+(?:\.\d+)?|(?:,\d\d)+,\d{3}(?:\.\d+)?)")
 _MARRED_NUMBER = re.compile(r"""(?=.*[.'"=])[-\d.,'"= ]+""")
-_ASKS_FOR_SEVERAL = re.compile(r"(?i)\b(?:all|commas?|list|roots|solutions|values)\b")
+_ASKS_FOR_SEVERAL = re.compile(r"(?i)\b(?:(?:find|give|determine|enter) all|commas?|list|what are)\b")
 _PROSE_WORD = re.compile(r"(?<![\\\w])[a-zA-Z]{2,}|[\u3400-\u9fff]{2}")
 _TRUTH = {"true": "yes", "false": "no", "yes": "true", "no": "false"}
 
@@ -76,8 +75,8 @@ def gold_readings(answer: str, question: str) -> list[str]:
         return gold_readings(money[1], question)
     if _GROUPED.fullmatch(gold):
         return [gold, re.sub(r"\." if gold.count(".") > 1 else "[,'’_]", "", gold)]
-    if re.fullmatch(r"\(\d{1,3},\d{3}\)", gold):
-        return [gold, f"-{gold[1:-1]}"]  # a pair, or an accountant's negative number
+    if re.fullmatch(r"\(\d+,\d{2,3}\)", gold):  # a pair, or an accountant's negative number
+        return [gold, gold_readings(f"-{gold[1:-1]}", "")[-1]]
     if number := _DECIMAL_COMMA.fullmatch(gold):
         whole, decimals, unit = number.groups()
         is_thousands = len(decimals) == 3 and re.fullmatch(r"-?[1-9]\d{0,2}", whole)
@@ -90,8 +89,8 @@ def gold_readings(answer: str, question: str) -> list[str]:
 def read_gold(answer: str) -> str:
     """The answer itself, which may come at the end of a worked solution."""
     answer = _without_working(answer)
-    for pattern, problem in _UNUSABLE.items():
-        if pattern.search(answer):
+    for problem, pattern in _UNUSABLE.items():
+        if re.search(pattern, answer):
             raise InvalidTask(f"the answer {shorten(answer)!r} {problem}")
     braces = re.sub(r"\\[^a-zA-Z]", "", answer)
     if not re.search(r"[^\W_]|[∞∅<>=≤≥]", answer) or braces.count("{") != braces.count("}"):
@@ -114,6 +113,8 @@ def read_gold(answer: str) -> str:
 def _without_working(answer: str) -> str:
     if "####" in answer:
         return answer.rpartition("####")[2].strip()
+    if boxes := last_boxes(answer):  # a solution's own wording cannot withdraw its box
+        return ", ".join(dict.fromkeys(box.text for box in boxes))
     found = find_answer(answer)
     if found.form and (offer := read_offer(found, ())):
         return ", ".join(dict.fromkeys(offer.values)) or offer.words

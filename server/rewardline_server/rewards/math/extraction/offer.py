@@ -22,6 +22,8 @@ _NUMBER_ON_ITS_LINE = re.compile(r"([a-zA-Z]+: ?)?(-?\d+(?:,\d{3})*(?:\.\d+)?)")
 _OPTION_LETTER = re.compile(r"(?:\([A-J]\)|[A-J][).:])(?: |$)")
 _WORD = re.compile(r'(?<![\\a-zA-Z{])[a-zA-Z]{2}|^"|[\u0400-\u1dff\u3040-\ud7af]')
 _NUMERIC = re.compile(r"[\dπ∞½]|\\pi|\\infty")
+_YES_OR_NO = re.compile(r"(?i)(yes|no|true|false)\**[,.] ")
+_DITHERS = re.compile(r"(?i)\b(?:yes|no(?! \w)|true|false|or not|wait|actually|maybe|perhaps)\b")
 _REASON = re.compile(r",? (?:because|since|as)\b")
 
 
@@ -55,9 +57,9 @@ def _marked(form: Form, statements: tuple[Statement, ...], forms: Collection[For
         return Offer(form, values, statements[0].text if is_repeated else "")
     [statement] = statements
     if statement.form in LABELS:
-        return Offer(form, values, _REASON.split(statement.text)[0].strip('* "'))
+        return Offer(form, values, _without_reasons(statement.text))
     if statement.form == "answer_tag":
-        return Offer(form, values, statement.text)
+        return Offer(form, values, _without_reasons(statement.text))
     if "," not in statement.text and len(statement.after) > 5:
         # A later statement that names another number leaves the reader to choose.
         later = find_answer(statement.after, [label for label in LABELS if label in forms]).statements
@@ -84,6 +86,15 @@ def _stated_values(statement: Statement, question: str) -> list[str]:
         ]
     values = _read_sentence(text, question) if len(text) <= WINDOW else []
     return values + prose.rivals_after(after.lower()) if values else []
+
+
+def _without_reasons(statement: str) -> str:
+    """The words that answer: the `Yes` of "Yes, it is prime", and the `east` of "east, because ..."."""
+    statement = statement.strip('* "\n')
+    reply = _YES_OR_NO.match(statement)
+    if reply and not _DITHERS.search(statement, reply.end()):
+        return reply[1]
+    return _REASON.split(statement)[0].strip('* "')
 
 
 def _with_its_unit(boxed: str, after: str) -> str:
@@ -138,13 +149,13 @@ def _last_number(text: str, question: str) -> Offer | None:
     if not candidates and spans and spans[-1].text.startswith(("$", "\\")):  # a formula that has no digits
         candidates = [len(spans) - 1]
     if not candidates:
-        return Offer("last_number", [], tail.strip()) if 0 < len(tail.strip()) < 100 else None
+        return Offer("last_number", [], _without_reasons(tail)) if 0 < len(tail.strip()) < 100 else None
     *others, last = candidates
     if others and _contrasts(tail, spans[others[-1]], spans[last]):
         last = others[-1]
     if is_withdrawn(tail, spans[last].start, spans[last].end, question):
         return Offer("last_number", [])
-    return Offer("last_number", prose.offered(tail, spans, last, question), tail.strip())
+    return Offer("last_number", prose.offered(tail, spans, last, question), _without_reasons(tail))
 
 
 def _on_its_own_line(text: str) -> str:

@@ -89,7 +89,9 @@ def test_a_group_is_scored_while_later_ones_are_generated(train, monkeypatch):
     assert waits == [True]
 
 
-def test_overlap_keeps_a_correction_that_is_explicitly_off(train, tmp_path):
+def test_overlap_corrects_unless_that_is_explicitly_off(train, tmp_path):
+    train("steps=0", "data.eval=null")
+    assert load_config(TrainConfig, tmp_path / "run/config.yaml", ["overlap=4"]).algorithm.correction
     assert (
         load_config(
             TrainConfig, tmp_path / "train.yaml", ["overlap=true", "algorithm.correction=null"]

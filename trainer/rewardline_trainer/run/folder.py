@@ -82,6 +82,10 @@ class OutputFolder:
 
     def begin(self, config: TrainConfig, info: RunInfo, resumed_step: int | None) -> None:
         settings = mask_settings(config.model_dump(mode="json"))
+        if "correction" not in config.algorithm.model_fields_set:
+            del settings["algorithm"][
+                "correction"
+            ]  # a saved `null` would turn off the default of a later `overlap`
         self.files.begin(info, dump_yaml(settings), resumed_step)
 
     def save_checkpoint(self, learner: Learner, tokenizer: Any, position: Position, keep: int) -> Path:

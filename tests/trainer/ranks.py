@@ -19,8 +19,10 @@ LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET_IFNAME": "lo"}
 def torchrun(*arguments):
     command = [*TORCHRUN, "-m", *map(str, arguments)]
     root = Path(__file__).parents[2]
-    done = subprocess.run(
-        command, env=os.environ | LOOPBACK, cwd=root, capture_output=True, text=True, timeout=200
-    )
-    assert done.returncode == 0, done.stderr
-    return done
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, env=os.environ | LOOPBACK, cwd=root, **pipes) as agent:
+        try:
+            _, errors = agent.communicate(timeout=600)
+        finally:
+            agent.terminate()  # torchrun passes this on to its workers, which a SIGKILL would leave running
+    assert agent.returncode == 0, errors

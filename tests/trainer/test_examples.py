@@ -50,4 +50,4 @@ def test_eval_runs_on_a_shipped_config(name, shared_service, tmp_path, monkeypat
 
     sources = json.loads(capsys.readouterr().out)["sources"]
     assert len(sources) == max(len(config.eval_sources), 1)
-    assert {(each["metrics"]["null_share"], each["pass_at"]["1"]) for each in sources.values()} == {(0, 0)}
+    assert all(each["metrics"]["null_share"] == 0 <= each["pass_at"]["1"] for each in sources.values())

@@ -73,6 +73,14 @@ class DataSource(Source):
         """Its `name`, or else its file's."""
         return self.name or name_of_file(self.path)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _replace_bare_path(cls, given: Any) -> Any:
+        """The override `data.eval.path=FILE` leaves the bare path that it replaces under `type`."""
+        if isinstance(given, dict) and "path" in given:
+            return {key: value for key, value in given.items() if key != "type"}
+        return given
+
     @model_serializer(mode="wrap")
     def _dump_given_fields(self, dump: SerializerFunctionWrapHandler) -> Any:
         """Dump only what was set, because `environment: null` is not the same as leaving it out."""

@@ -40,17 +40,19 @@ def check_rewards(config: TrainConfig, setup: RolloutSetup) -> None:
 
 
 def _score_blanks(prompts: Sequence[Prompt], url: str, config: TrainConfig) -> list[Result]:
+    """One result for each prompt. Its samples have all the fields of a rollout, and a group has two of them."""
     source = prompts[0].source
+    blank = {"completion": "", "finish_reason": "stop", "num_tokens": 1, "token_ids": [0]}
     episode = {"turn_rewards": [0], "total_reward": 0} if source.environment else {}
     samples = [
-        each.sample.model_copy(
-            update={"completion": "", "group": each.row, "info": each.sample.info | episode}
-        )
+        each.sample.model_copy(update=blank | {"group": each.row, "info": each.sample.info | episode})
         for each in prompts
     ]
     settings = config.reward
     with Client(url, timeout=settings.timeout, retry_seconds=settings.retry_seconds, record=False) as client:
-        return client.score(samples, source.rewards, context=config.reward_context(0)).results
+        return client.score(samples * 2, source.rewards, context=config.reward_context(0)).results[
+            : len(samples)
+        ]
 
 
 def _check_rows(source: DataSource, results: list[Result], rule: SolvedRule, max_share: float) -> None:

@@ -5,7 +5,7 @@ CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rewardline
 VLLM := $(CACHE)/vllm-$(shell cat tests/vllm_cpu/install.sh tests/vllm_cpu/*.py | cksum | cut -d' ' -f1)
 # It cannot run on a CPU, but its weight senders and its parser can.
 NEWEST_VLLM := $(CACHE)/newest-vllm-0.35.0
-FRAMEWORKS := $(CACHE)/frameworks-$(shell cat tests/integrations/install.sh tests/integrations/requirements.txt | cksum | cut -d' ' -f1)
+FRAMEWORKS := $(CACHE)/frameworks-$(shell cat tests/integrations/install.sh tests/integrations/requirements*.txt | cksum | cut -d' ' -f1)
 PEERS := $(CACHE)/peers-$(shell cat benchmarks/peers.txt | cksum | cut -d' ' -f1)
 
 export HF_HUB_DISABLE_TELEMETRY := 1
@@ -13,7 +13,7 @@ export DO_NOT_TRACK := 1
 # The tests start hundreds of processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo demo-agent test test-fast test-gpu test-vllm test-install test-integrations test-deploy vllm-environments frameworks lint peers
+.PHONY: install demo demo-agent test test-fast test-gpu test-vllm test-install test-integrations test-framework-runs test-deploy vllm-environments frameworks lint peers
 
 install: .venv/.installed
 
@@ -70,6 +70,10 @@ test-integrations: install frameworks
 	OMP_NUM_THREADS=1 PYTHONPATH=$(FRAMEWORKS)/site-packages $(BIN)/pytest -m integrations tests/integrations/frameworks
 	PYTHONPATH=$(FRAMEWORKS)/verifiers-v1:$(FRAMEWORKS)/site-packages \
 		$(BIN)/pytest -m integrations tests/integrations/frameworks/test_verifiers_v1.py
+
+# Each framework from its own launcher. Too slow for CI.
+test-framework-runs: install frameworks
+	tests/integrations/runs/run.sh $(CURDIR)/$(BIN)/python $(FRAMEWORKS)
 
 $(FRAMEWORKS)/.installed: | install
 	rm -rf $(FRAMEWORKS)

@@ -29,12 +29,15 @@ SOUND_TASKS = [
     ("json_schema", SCHEMA),
     ("ifeval", {"instruction_id_list": INSTRUCTIONS}),
     ("code", ["assert f(1) == 2"]),
+    ("sql", {"query": "select n from t", "setup": "create table t (n); insert into t values (1)"}),
+    ("reasoning_gym", "4"),
     ("tool_call", []),
     ({"type": "tool_call", "scope": "episode"}, [{"tide": {"port": ["Cork"], "days": ["", 2]}}]),
     ({"type": "tool_call", "fraction": True}, {"name": "tide", "arguments": {"port": "Cork"}}),
     *(({"type": "tool_use", "count": count}, None) for count in ("calls", "invalid", "repeated")),
     *((name, None) for name in ("format", "length", "repetition", "reasoning_steps", "environment")),
 ]
+INFO = {"tools": TOOLS, "total_reward": 1, "metadata": {"source_dataset": "basic_arithmetic"}}
 NEED_A_MODEL = {"judge", "reward_model", "similarity"}
 COMPOSITES = {"sum", "min", "max", "scale", "clip", "gate", "fallback"}
 
@@ -92,7 +95,7 @@ def completions(count):
 
 
 def assert_all_are_scored(service, reward, answer, count):
-    task = {"prompt": "a b", "answer": answer, "num_tokens": 9, "info": {"tools": TOOLS, "total_reward": 1}}
+    task = {"prompt": "a b", "answer": answer, "num_tokens": 9, "info": INFO}
     samples = [task | {"completion": completion} for completion in completions(count)]
     for sample, component in zip(samples, service.components(reward, *samples), strict=True):
         assert component["score"] is not None, (component, str(sample["completion"])[:500])
@@ -125,9 +128,9 @@ def random_reward(draw, name, leaves, depth):
 
 def test_no_completion_gets_null_or_gains_by_being_cut_off(service):
     draw, leaves = random.Random(0), []
-    info = {"tools": TOOLS, "total_reward": 1}
+    info = dict(INFO)
     for index, (reward, answer) in enumerate(SOUND_TASKS):
-        if name_of(reward) not in ("code", "sql"):  # too slow, and no different here
+        if name_of(reward) != "code":  # too slow, and no different here
             info[f"answer{index}"] = answer
             spec = {"type": reward} if isinstance(reward, str) else reward
             leaves.append(spec | {"answer_from": f"info.answer{index}"})

@@ -68,7 +68,7 @@ class OpenEnvConfig(StepLimits):
     action: dict[str, Any] = Field(default_factory=dict)
     """The action's other fields."""
     observation_field: str | None = None
-    """What the policy is shown. By default the observation's only field, or else all of it as JSON."""
+    """The field that the policy is shown. By default the observation's only field, or else all of it as JSON."""
 
 
 class AgentConfig(EpisodeLimits):

@@ -61,18 +61,6 @@ class Episode:
     def turn_lengths(self) -> list[int]:
         return [length for sequence in self.sequences for length in sequence.turn_lengths]
 
-    @property
-    def token_ids(self) -> list[int]:
-        return self.sequences[-1].token_ids
-
-    @property
-    def mask(self) -> list[bool]:
-        return self.sequences[-1].mask
-
-    @property
-    def sampled_places(self) -> list[int]:
-        return self.sequences[-1].sampled_places
-
 
 @dataclass
 class Activity:

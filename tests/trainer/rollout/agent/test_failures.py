@@ -10,9 +10,11 @@ import threading
 import httpx
 import psutil
 import pytest
+from anyio.from_thread import start_blocking_portal
 
 from rewardline import ConfigError, RewardlineError
 from rewardline_trainer import Outage
+from rewardline_trainer.rollout.environments.agent.proxy import Proxy
 from tests.harness import wait_until
 from tests.trainer.rollout.agent.scripted import QUESTION, TOOLS, play, play_to_the_end
 
@@ -98,7 +100,7 @@ def test_waiting_for_the_policy_is_not_the_agents_time():
     assert (played.player.activity.crashed, played.sample.info) == (False, {"total_reward": 1})
 
 
-def test_an_agent_that_ignores_its_limit_is_stopped_and_its_key_ends_with_the_episode():
+def test_an_agent_that_ignores_its_limit_is_stopped():
     def solve(base_url, api_key, **_):
         while ask(base_url, api_key).status_code in (200, 400):
             pass
@@ -155,7 +157,7 @@ def test_a_command_gets_the_row_but_no_key_of_the_trainers(tmp_path, monkeypatch
     [
         ({"answer": "gold", "Solution": "so gold", "response": "gold"}, {}),
         ({"reward_model": {"ground_truth": "gold"}, "extra_info": {"answer": "gold"}}, {}),
-        ({"test": "assert gold", "entry_point": "f"}, {}),
+        ({"test": "assert gold", "entry_point": "f", "canonical_solution": "gold"}, {}),
         ({"info": {"answer": "gold"}}, {}),
         ({"target": "gold"}, {"columns": {"answer": "target"}}),
         ({"meta": {"target": "gold"}}, {"columns": {"answer": "meta.target"}}),
@@ -173,6 +175,14 @@ def test_the_agent_never_gets_the_answer(columns, source, monkeypatch):
     )
     assert (seen["prompt"], seen["level"]) == ("a", 1)
     assert "gold" not in json.dumps(seen)
+
+
+def test_a_key_ends_with_its_episode():
+    proxy = Proxy()
+    with start_blocking_portal() as portal, portal.wrap_async_context_manager(proxy.serving()):
+        with proxy.session(recorder=None) as key:
+            assert CLIENT.get(f"{proxy.base_url}/models", headers={"x-api-key": key}).status_code == 200
+        assert ask(proxy.base_url, key).status_code == 401
 
 
 def test_a_missing_program_is_refused_at_the_start():

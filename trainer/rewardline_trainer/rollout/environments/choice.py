@@ -1,4 +1,4 @@
-"""From an environment's config to a factory, which is called once for each episode."""
+"""Turn an environment's config into a factory, which is called once for each episode."""
 
 from collections.abc import Callable
 from contextlib import ExitStack

@@ -1,6 +1,5 @@
-"""What an episode asks of its environment."""
+"""The interface between an episode and its environment."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -61,9 +60,6 @@ class Environment(Protocol):
     async def final_reward(self) -> float | None: ...
 
     async def close(self) -> None: ...
-
-
-EnvironmentFactory = Callable[[], Any]
 
 
 def failure(cause: object) -> Reply:

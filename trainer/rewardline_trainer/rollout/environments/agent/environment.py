@@ -68,8 +68,8 @@ class AgentEnvironment:
             await recorder.finish()
         finally:
             recorder.close()
-            if recorder.fatal.done():
-                raise recorder.fatal.result()
+        if recorder.fatal.done():
+            raise recorder.fatal.result()
         if not recorder.calls:
             cause = f"failed before the policy had spoken: {outcome.crash}" if outcome.crash else None
             raise EnvironmentFailure(f"the agent {cause or 'made no call to the policy at its base URL'}")

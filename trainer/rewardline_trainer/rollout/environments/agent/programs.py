@@ -39,7 +39,7 @@ class Function:
         self._names = {each.name for each in named_parameters(function)}
 
     async def run(self, base_url: str, api_key: str, row: dict[str, Any]) -> Any:
-        """What the function returns. Raises `Outage` or `Crash`."""
+        """Call the function, and return its result. Raises `Outage` or `Crash`."""
         offered = row | {"base_url": base_url, "api_key": api_key}
         given = {
             name: value for name, value in offered.items() if self._takes_every_column or name in self._names
@@ -61,7 +61,7 @@ class Command:
         self._arguments = arguments
 
     async def run(self, base_url: str, api_key: str, row: dict[str, Any]) -> Any:
-        """What the command prints. Raises `Outage` or `Crash`."""
+        """Run the command, and return what it prints. Raises `Outage` or `Crash`."""
         variables = {
             "OPENAI_BASE_URL": base_url,
             "OPENAI_API_KEY": api_key,

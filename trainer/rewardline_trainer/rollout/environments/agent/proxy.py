@@ -67,10 +67,12 @@ class _Session:
         else:
             attempt = _Attempt(self.recorder.start(api.read(self.recorder.stored)), request)
             earlier.append(attempt)
-        reply = await asyncio.shield(attempt.reply)
+        await asyncio.wait([attempt.reply])
+        if attempt.reply.cancelled():
+            raise ApiError("the episode has ended", 401, "invalid_api_key")
         if not await request.is_disconnected():
             attempt.waiting = None
-        return reply
+        return attempt.reply.result()
 
 
 class Proxy:

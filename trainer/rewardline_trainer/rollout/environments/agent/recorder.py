@@ -55,6 +55,7 @@ class Recorder:
     fatal: asyncio.Future[Exception] = field(default_factory=asyncio.Future)
     """Set by a fault that must stop the run, such as the generator's."""
     before_sampling: Callable[[], Awaitable[None]] | None = None
+    """Awaited before each turn is sampled."""
     _started: int = 0
     _sampling: set[asyncio.Task[ModelReply]] = field(default_factory=set)
     _idle_since: float = field(default_factory=time.monotonic)
@@ -100,6 +101,7 @@ class Recorder:
         await asyncio.gather(*self._sampling, return_exceptions=True)
 
     def close(self) -> None:
+        """Cancel any calls under way, and free the generator's caches."""
         self._is_closed = True
         for task in self._sampling:
             task.cancel()
@@ -202,7 +204,7 @@ class Recorder:
 
 
 def _demands(request: ModelRequest) -> str:
-    """What the request demands of the reply, in words. Constraining the sampling would bias the loss's ratio."""
+    """Put `tool_choice` and the schema into words. Constraining the sampling would bias the loss's ratio."""
     demands = []
     if request.required_tool:
         demands.append(f"Call {request.required_tool}.")

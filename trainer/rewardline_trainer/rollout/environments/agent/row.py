@@ -1,5 +1,6 @@
 """The row that an agent is given: everything but the answer, wherever the data keeps that."""
 
+import re
 from copy import deepcopy
 from typing import Any
 
@@ -11,6 +12,8 @@ from rewardline.internal.dotted_path import plain_name
 from rewardline_trainer.rollout.prompts import Prompt
 
 _ANSWER_NAMES = {*COLUMNS["answer"], *COLUMNS["completion"]}
+_ANSWER_WORD = re.compile(r"(?<![a-z])(answer|solution|gold)s?(?![a-z])", re.IGNORECASE)
+"""Finds the columns that give the answer away beside it, such as `answer_index` and `canonical_solution`."""
 
 
 def row_without_answer(prompt: Prompt) -> dict[str, Any]:
@@ -31,7 +34,7 @@ def row_without_answer(prompt: Prompt) -> dict[str, Any]:
                 withheld.add(name)
                 if name == "info" and isinstance(value, dict):  # its keys are columns too
                     withheld |= value.keys()
-    names = _ANSWER_NAMES | {plain_name(name) for name in withheld}
+    names = set(map(plain_name, _ANSWER_NAMES | withheld))
     return deepcopy(_without(names, {**record, **sample.info}) | {"prompt": sample.prompt})
 
 
@@ -51,5 +54,5 @@ def _without(names: set[str], columns: dict[str, Any]) -> dict[str, Any]:
     return {
         name: _without(names, value) if isinstance(value, dict) else value
         for name, value in columns.items()
-        if plain_name(str(name)) not in names
+        if plain_name(str(name)) not in names and not _ANSWER_WORD.search(str(name))
     }

@@ -18,7 +18,7 @@ class StartBarrier:
 
     @contextmanager
     def member(self) -> Iterator[Callable[[], Awaitable[None]]]:
-        """Yields what an episode awaits before each call. It waits only the first time."""
+        """Yields a function to await before each of an episode's calls. It waits only the first time."""
         member = object()
 
         async def wait_for_others() -> None:

@@ -4,6 +4,7 @@ import gc
 import os
 
 import rewardline.commands.main  # noqa: F401  (multiprocessing runs the command's script again in each child)
+import rewardline_server.rewards.all
 import rewardline_server.runners.workers.main  # noqa: F401
 from rewardline_server.rewards.math import quantities, symbolic
 

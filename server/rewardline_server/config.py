@@ -25,11 +25,11 @@ def _default_processes() -> int:
 
 class Limits(Section):
     body_mb: PositiveInt = 256
-    """As sent, and once decompressed."""
+    """Maximum size of a body, as sent and once decompressed."""
     samples: PositiveInt = 100_000
-    """In one request."""
+    """Maximum samples in one request."""
     components: PositiveInt = 2_000_000
-    """In one request: its samples times its rewards."""
+    """Maximum samples times rewards in one request."""
     depth: Annotated[int, Field(ge=4, le=MAX_DEPTH)] = MAX_DEPTH
     """Maximum nesting of a body's arrays and objects. At the default, a deeper sample does not fail its request."""
     queue: PositiveInt = 100_000

@@ -36,7 +36,7 @@ class Arguments(Section):
     config: Path | None = None
     replicas: PositiveInt = 2
     cpus: NonNegativeFloat = 1
-    """For each replica, as is `gpus`."""
+    """Cores for each replica. `gpus` is for each replica too."""
     gpus: NonNegativeFloat = 0
     allow_keyless: bool = False
 

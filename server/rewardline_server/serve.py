@@ -36,7 +36,7 @@ from rewardline_server.telemetry.metrics import Metrics, SharedMetrics
 
 
 def serve(path: Path | None, host: str, port: int, allow_keyless: bool, child: bool) -> None:
-    """As a `child`, write only the URL to standard output, and stop when standard input closes."""
+    """A `child` writes only its URL to standard output, and stops when standard input closes."""
     parent = _attach_to_parent() if child else None
     config = load_config(ServiceConfig, path) if path else ServiceConfig()
     logs.configure(config.log, quiet=child)

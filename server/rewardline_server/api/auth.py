@@ -18,7 +18,7 @@ def api_key() -> str | None:
 
 
 def require_key_beyond_loopback(host: str) -> None:
-    """For a service that is about to listen on `host` with no key."""
+    """Refuse to let a service with no key listen on `host`, unless that is loopback."""
     address = _address(host)
     if not (host == "localhost" or (address and address.is_loopback)):
         raise ConfigError(
@@ -27,7 +27,7 @@ def require_key_beyond_loopback(host: str) -> None:
 
 
 def check(scope: Scope, headers: Headers, key: str | None) -> None:
-    """With a key, demands it. With or without, turns away other sites' pages in the user's browser."""
+    """Demand the key, if there is one, and refuse other sites' pages in the user's browser."""
     if key and not _carries(headers.get(b"authorization", b""), key):
         raise RequestError("this service needs its API key", 401, "unauthorized")
     if not key and _may_be_rebound(scope, headers):

@@ -31,7 +31,7 @@ _STREAMED_HEADERS = [(b"content-type", b"application/json"), (b"x-accel-bufferin
 
 
 class ServiceRequest(Request):
-    """As a context manager, it ends the block with `ClientDisconnect` if the caller hangs up, or a 408 if it stalls."""
+    """A `with` block on it ends in `ClientDisconnect` if the caller hangs up, and in a 408 if the body stalls."""
 
     def __init__(self, scope: Scope, receive: Receive, send: Send) -> None:
         super().__init__(scope, receive, send)

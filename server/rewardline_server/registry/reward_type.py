@@ -32,7 +32,7 @@ class Setup:
     type: "RewardType"
     traits: BuiltIn
     params: str
-    """As JSON."""
+    """The parameters as JSON."""
     timeout: float
     identity: dict[str, Any]
     """All that decides its scores, for the fingerprint."""
@@ -41,9 +41,9 @@ class Setup:
     """The fields of a sample that it is given."""
     cacheable: bool
     model: str = ""
-    """For a model, the parameters that decide which one is loaded. Each has its own workers."""
+    """The parameters that decide which model is loaded. Each model has its own workers."""
     devices: tuple[str, ...] = ()
-    """One for each of a model's replicas."""
+    """The device of each of a model's replicas."""
 
 
 class RewardType:

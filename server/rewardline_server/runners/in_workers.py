@@ -21,7 +21,7 @@ _read_component = Component.__pydantic_validator__.validate_json
 
 
 class LimitComponent(Component):
-    """For a completion that exceeded a limit. Load can contribute to that, so it is not cached."""
+    """The score of a completion that exceeded a limit. Load can contribute to that, so it is not cached."""
 
 
 async def run_in_workers(

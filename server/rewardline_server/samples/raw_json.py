@@ -4,14 +4,17 @@ import re
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import msgspec
-import numpy
 from msgspec import Raw
-from numpy.typing import NDArray
 
 from rewardline import InvalidTask
 from rewardline.internal.json_text import MOST_DIGITS, TOO_DEEP
+
+if TYPE_CHECKING:  # only large bodies need NumPy, which takes time and memory to import
+    import numpy
+    from numpy.typing import NDArray
 
 MOST_VALUES = 2_000_000
 """Maximum JSON values parsed at a time outside a worker."""
@@ -44,9 +47,7 @@ def has_more_values(data: bytes, limit: int = MOST_VALUES, levels: int | None = 
     count = 0
     for steps, depths in _structure(data):
         starts_value = steps >= 0
-        count += int(
-            numpy.count_nonzero(starts_value if levels is None else starts_value & (depths <= levels))
-        )
+        count += int((starts_value if levels is None else starts_value & (depths <= levels)).sum())
         if count > limit:
             return True
     return False
@@ -56,6 +57,8 @@ def may_have_more_members(data: bytes, limit: int = MOST_VALUES) -> bool:
     """Whether its objects and their members could number more than `limit`. It is quick, and errs to yes."""
     if len(data) <= 2 * limit:
         return False
+    import numpy
+
     view = numpy.frombuffer(data, numpy.uint8)
     slices = (view[start : start + SLICE_BYTES] for start in range(0, len(data), SLICE_BYTES))
     return sum(int(numpy.count_nonzero((each == ord("{")) | (each == ord(":")))) for each in slices) > limit
@@ -129,8 +132,10 @@ def _convert(
     return {key: to_bytes(member) for key, member in members.items()}
 
 
-def _structure(data: bytes) -> Iterator[tuple[NDArray[numpy.int8], NDArray[numpy.int64]]]:
+def _structure(data: bytes) -> "Iterator[tuple[NDArray[numpy.int8], NDArray[numpy.int64]]]":
     """Slice by slice, the marks outside strings (1 opens, -1 closes, 0 is a comma) and the depth after each."""
+    import numpy
+
     start, depth, in_string = 0, 0, False
     while start < len(data):
         boundary = _NOT_BACKSLASH.search(data, min(start + SLICE_BYTES, len(data)))  # not inside an escape

@@ -45,7 +45,7 @@ class RawSample:
 
     @classmethod
     def of(cls, row: Mapping[str, Any]) -> "RawSample":
-        """From fields that are already parsed."""
+        """A sample from fields that are already parsed."""
         return cls({name: json_text.encode_exactly(value) for name, value in row.items()})
 
     def validate(self, reasoning: Reasoning = DEFAULT_REASONING, keep_token_ids: bool = True) -> None:

@@ -1,4 +1,4 @@
-"""From rewards and samples to results: what happens to a sample on its way to a reward, and back."""
+"""Scores one request: runs each reward on its samples, and adds the components up."""
 
 import asyncio
 import time
@@ -29,7 +29,7 @@ from rewardline_server.telemetry.metrics import Metrics
 
 SLICES_AT_ONCE = 8
 SLICE_COMPONENTS = 4096
-"""With many rewards, a slice has fewer samples."""
+"""Maximum samples times rewards in a slice."""
 
 
 @dataclass(slots=True)

@@ -31,7 +31,7 @@ prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 
 class Metrics(Collector):
     def __init__(self, all_processes: Collector | None = None) -> None:
-        """With `all_processes`, that is what `render` shows, and not this process's own figures."""
+        """`render` shows `all_processes` if it is given, and else this process's own figures."""
         self.labels: dict[str, str] = {}
         """Added to every series, to tell replicas behind one address apart."""
         self._registry = CollectorRegistry()

@@ -13,7 +13,7 @@ from rewardline.runs.dropped import editing_dropped
 from rewardline.runs.format import Kind, RunFolder, RunInfo, encode_info, write_atomically
 
 SECONDS_PER_STEP = 60
-"""For requests that give no step."""
+"""The length of a step in a run whose requests give none."""
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}")
 

@@ -21,7 +21,7 @@ _KEYS = {name: encode(name) for name in Sample.model_fields}
 
 class EncodedSample(NamedTuple):
     place: int
-    """Its index among the caller's samples."""
+    """The sample's index among the caller's samples."""
     group: object
     fields: dict[str, bytes]
     token_count: int | None

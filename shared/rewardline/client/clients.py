@@ -4,21 +4,21 @@ import asyncio
 import itertools
 import os
 import secrets
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, Generic, Self, TypeVar
 
 import httpx
+from tenacity import AsyncRetrying, Retrying
 
 from rewardline.client.chunks import SampleLike
 from rewardline.client.protocol import (
+    SHOULD_RETRY,
     Backoff,
     EncodedRequest,
     PinnedRewards,
     Plan,
     RewardLike,
-    is_transient,
     parse,
 )
 from rewardline.client.schema import HEARTBEAT_HEADER, RECORD_HEADER, RewardInfo, RewardList, ScoreResponse
@@ -67,7 +67,7 @@ def _detached(response: httpx.Response) -> httpx.Response:
 
 
 class _Connection(Generic[Http, Transport]):
-    """The arguments of both clients. Their decisions are in `Plan` and `Backoff`, which leaves them the waiting."""
+    """The arguments of both clients. Their decisions are in `Plan` and `Backoff`."""
 
     _http_type: type[Http]
 
@@ -88,8 +88,11 @@ class _Connection(Generic[Http, Transport]):
         self._retry_seconds = retry_seconds
         self._batch_size, self._concurrency = batch_size, concurrency
 
+    def _retry_policy(self) -> dict[str, Any]:
+        return {"retry": SHOULD_RETRY, "wait": Backoff(self._http.base_url, self._retry_seconds)}
+
     def _build(self, path: str, body: bytes | None = None, cached: bool = True) -> httpx.Request:
-        """Its id stays the same over retries, by which a service that records knows a repeat."""
+        """A request's id stays the same over retries, so that a service records it once."""
         headers = {"x-request-id": secrets.token_hex(8)}
         if not cached:
             headers["cache-control"] = "no-cache"
@@ -171,16 +174,7 @@ class Client(_Connection[httpx.Client, httpx.BaseTransport]):
             threads.shutdown(wait=False)  # a refusal, or Ctrl-C, does not wait for the other requests
 
     def _send(self, request: httpx.Request) -> httpx.Response:
-        backoff = Backoff(self._http.base_url, self._retry_seconds)
-        while True:
-            try:
-                response = self._http.send(request)
-            except httpx.TransportError as error:
-                time.sleep(backoff.delay(error))
-                continue
-            if not is_transient(response):
-                return _detached(response)
-            time.sleep(backoff.delay(response))
+        return _detached(Retrying(**self._retry_policy())(self._http.send, request))
 
 
 class AsyncClient(_Connection[httpx.AsyncClient, httpx.AsyncBaseTransport]):
@@ -241,13 +235,4 @@ class AsyncClient(_Connection[httpx.AsyncClient, httpx.AsyncBaseTransport]):
         await self.aclose()
 
     async def _send(self, request: httpx.Request) -> httpx.Response:
-        backoff = Backoff(self._http.base_url, self._retry_seconds)
-        while True:
-            try:
-                response = await self._http.send(request)
-            except httpx.TransportError as error:
-                await asyncio.sleep(backoff.delay(error))
-                continue
-            if not is_transient(response):
-                return _detached(response)
-            await asyncio.sleep(backoff.delay(response))
+        return _detached(await AsyncRetrying(**self._retry_policy())(self._http.send, request))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import httpx
 from pydantic import ValidationError
+from tenacity import RetryCallState, retry_if_exception_type, retry_if_result, wait_exponential
 
 from rewardline.client.chunks import Chunk, Chunker, SampleLike
 from rewardline.client.schema import (
@@ -27,6 +28,7 @@ from rewardline.internal.validation import M
 RewardLike = str | RewardSpec | Mapping[str, Any]
 
 LONGEST_STEP = 5.0
+_GROWING_WAIT = wait_exponential(0.1, max=LONGEST_STEP)
 FOREIGN = "http_error"
 """The code of an error that something other than the service sent."""
 RETRIED_STATUSES = {408, 429, 502, 503, 504}
@@ -57,7 +59,7 @@ class PinnedRewards:
 
 class EncodedRequest(NamedTuple):
     places: list[int]
-    """The indices of its samples among the caller's."""
+    """The indices of the request's samples among the caller's."""
     body: bytes
 
 
@@ -88,7 +90,7 @@ class Plan:
         self._judge_usage = JudgeUsage()
 
     def probe(self) -> EncodedRequest | None:
-        """For a large call, a request without samples. Its answer says what need not be sent."""
+        """A request without samples, if the call is large. The answer says what need not be sent."""
         return self._encode(Chunk()) if self._chunker.is_large else None
 
     def read_probe(self, response: httpx.Response) -> None:
@@ -127,23 +129,22 @@ class Plan:
 
 
 class Backoff:
-    """Decides whether, and when, a failed request is sent again."""
+    """The `wait` of one request's retries. The deadline counts from the first failure, however long that took."""
 
     def __init__(self, url: httpx.URL, retry_seconds: float) -> None:
         self._url = url.copy_with(userinfo=b"")
         self._retry_seconds = retry_seconds
         self._deadline: float | None = None
-        self._step = 0.1
 
-    def delay(self, failure: httpx.Response | httpx.TransportError) -> float:
+    def __call__(self, state: RetryCallState) -> float:
         """Seconds to wait before the next try. Raises `ServiceUnavailable` when there is to be none."""
-        now = time.monotonic()
+        assert state.outcome is not None
+        now, failure = time.monotonic(), state.outcome.exception() or state.outcome.result()
         self._deadline = self._deadline or now + self._retry_seconds
         if isinstance(failure, httpx.Response) and IDLE_HEADER in failure.headers:
             last_progress = now - float(failure.headers[IDLE_HEADER])  # a full queue that moves is no outage
             self._deadline = max(self._deadline, last_progress + self._retry_seconds)
-        wait = min(self._step * random.uniform(1, 1.5), self._deadline - now)
-        self._step = min(2 * self._step, LONGEST_STEP)
+        wait = min(_GROWING_WAIT(state) * random.uniform(1, 1.5), self._deadline - now)
         if isinstance(failure, httpx.Response):
             asked, (message, code, _) = retry_after(failure) or 0, _problem(failure)
             cause = message if code == FOREIGN else f"HTTP {failure.status_code}: {message}"
@@ -158,10 +159,13 @@ class Backoff:
         return wait
 
 
-def is_transient(response: httpx.Response) -> bool:
+def _is_transient(response: httpx.Response) -> bool:
     """A 500 that is not the service's own comes from a proxy, as when a replica dies under a request."""
     status = response.status_code
     return status in RETRIED_STATUSES or (status == 500 and _problem(response)[1] == FOREIGN)
+
+
+SHOULD_RETRY = retry_if_exception_type(httpx.TransportError) | retry_if_result(_is_transient)
 
 
 def parse(model: type[M], response: httpx.Response) -> M:

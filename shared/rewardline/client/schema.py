@@ -4,7 +4,17 @@ import operator
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, GetPydanticSchema, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    GetPydanticSchema,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+    model_validator,
+)
 from typing_extensions import TypedDict
 
 from rewardline.sample import Sample
@@ -12,15 +22,15 @@ from rewardline.sample import Sample
 Status = Literal["ok", "skipped", "invalid", "error"]
 
 RECORD_HEADER = "x-rewardline-record"
-"""In a request, `no` keeps its samples out of the service's records."""
+"""Request header: `no` keeps the samples out of the service's records."""
 HEARTBEAT_HEADER = "x-rewardline-heartbeat"
-"""In a request, the seconds between the spaces that the service is to send for as long as it makes progress."""
+"""Request header: seconds between the spaces that the service sends while it makes progress."""
 IDLE_HEADER = "x-rewardline-idle"
-"""In a 429 to such a request, the seconds since the service last finished a sample."""
+"""Header of a 429 to such a request: seconds since the service last finished a sample."""
 UNREAD_HEADER = "x-rewardline-unread"
-"""In a response, the fields of a sample that none of the request's rewards reads."""
+"""Response header: the fields of a sample that none of the request's rewards reads."""
 WHOLE_GROUPS_HEADER = "x-rewardline-whole-groups"
-"""In a response, `yes` if one of the request's rewards must see each group whole."""
+"""Response header: `yes` if one of the request's rewards must see each group whole."""
 
 
 class RewardOptions(TypedDict, total=False):
@@ -34,6 +44,18 @@ class RewardOptions(TypedDict, total=False):
 
 def _is_none(value: object) -> bool:
     return value is None
+
+
+def _must_be(expected: str) -> WrapValidator:
+    """Replaces pydantic's message, which would quote a pattern or list each member of a union."""
+
+    def check(value: Any, handler: ValidatorFunctionWrapHandler) -> Any:
+        try:
+            return handler(value)
+        except ValidationError:
+            raise ValueError(f"must be {expected}") from None
+
+    return WrapValidator(check)
 
 
 class RewardSpec(BaseModel):
@@ -53,9 +75,16 @@ class RewardSpec(BaseModel):
     """`info` fields and the value, or list of values, that each must have for the reward to apply."""
     timeout: Annotated[FiniteFloat, Field(gt=0, le=86_400)] | None = None
     """Seconds that one sample may take."""
-    on_error: Literal["mask", "skip"] | FiniteFloat = "mask"
+    on_error: Annotated[Literal["mask", "skip"] | FiniteFloat, _must_be("mask, skip or a number")] = "mask"
     """What an `error` does to the result: make it `null`, add nothing, or add this number."""
-    answer_from: Annotated[str, Field(pattern=r"^(info|answer)(\.[^.]+)+$")] | None = None
+    answer_from: (
+        Annotated[
+            str,
+            Field(pattern=r"^(info|answer)(\.[^.]+)+$"),
+            _must_be("a path inside info or answer, such as info.tests"),
+        ]
+        | None
+    ) = None
     """Where to read the answer, such as `info.tests`."""
     options: RewardOptions = Field(default_factory=RewardOptions)
 

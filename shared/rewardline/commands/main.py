@@ -41,7 +41,7 @@ COMMANDS: dict[str, Callable[..., None]] = {
     "list": train.list_algorithms,
 }
 REPORTING = {"check", "audit", "diff", "measure", "watch", "report"}
-"""For these, exit code 1 can only mean a finding."""
+"""The commands whose exit code 1 can only mean a finding."""
 
 for _name, _command in COMMANDS.items():
     _register = app.command(_name, context_settings={"ignore_unknown_options": _name == "vllm"})

@@ -18,15 +18,15 @@ from rewardline.sample import Sample
 
 WINDOW_ROWS = 4096
 WINDOW_BYTES = 24 << 20
-"""Of samples as JSON. As Python objects, token ids take about seven times as much."""
+"""Maximum size of a window's samples as JSON. As Python objects, token ids take about seven times as much."""
 WINDOW_SECONDS = 10
 """About as much work as an interruption may lose."""
 
 Numbered = tuple[int, Row]
 _TABLES = """
 create table begun (name blob primary key) without rowid;
-create table strays (number integer primary key, name blob, sample blob, result blob);
-create index strays_by_name on strays (name);
+create table scattered (number integer primary key, name blob, sample blob, result blob);
+create index scattered_by_name on scattered (name);
 """
 
 
@@ -49,7 +49,7 @@ class _Group:
 class Scoring:
     """Reads the data once at the start, to find any broken row before work begins.
 
-    That pass also puts on disk the strays: rows that are apart from their group's first rows. They are scored
+    That pass also puts on disk the scattered rows: those that are apart from their group's first rows. They are scored
     with those, and their results wait on disk for their turn.
     """
 
@@ -57,17 +57,17 @@ class Scoring:
         self._connection, self._reader = connection, reader
         self._disk = sqlite3.connect("")
         self._disk.executescript(_TABLES)
-        self._has_strays = False
+        self._has_scattered = False
         self.total = 0
         for name, rows in groupby(reader, group_of):
-            are_strays = name is not None and not self._begin(name)
-            self._has_strays |= are_strays
+            are_scattered = name is not None and not self._begin(name)
+            self._has_scattered |= are_scattered
             for row in rows:
                 inspect(row)
                 self.total += 1
-                if are_strays:
-                    stray = [self.total, name, encode(_as_sent(row))]
-                    self._disk.execute("insert into strays values (?, ?, ?, null)", stray)
+                if are_scattered:
+                    values = [self.total, name, encode(_as_sent(row))]
+                    self._disk.execute("insert into scattered values (?, ?, ?, null)", values)
         if not self.total:
             raise DataError(f"{reader.source} has no rows")
         console.print(reader.describe())
@@ -104,21 +104,21 @@ class Scoring:
                     was_quick = time.monotonic() - started < WINDOW_SECONDS
                     max_rows = min(2 * max_rows, WINDOW_ROWS) if was_quick else max(max_rows // 4, 16)
                     window, size = [], 0
-                size += self._size_of_strays(group)
+                size += self._size_of_scattered(group)
             window.append((number, row))
             size += len(encode(row.sample))
             last_group = group
         yield window
 
-    def _size_of_strays(self, group: bytes | None) -> int:
-        if group is None or not self._has_strays:
+    def _size_of_scattered(self, group: bytes | None) -> int:
+        if group is None or not self._has_scattered:
             return 0
-        query = "select total(length(sample)) from strays where name = ? and result is null"
+        query = "select total(length(sample)) from scattered where name = ? and result is null"
         return int(self._disk.execute(query, [group]).fetchone()[0])
 
     def _score(self, window: Sequence[Numbered], skip: int) -> dict[int, Result]:
         first, last = window[0][0], window[-1][0]
-        query = "select number, result from strays where number between ? and ? and result is not null"
+        query = "select number, result from scattered where number between ? and ? and result is not null"
         results = {
             number: Result.model_validate_json(result)
             for number, result in self._disk.execute(query, [first, last])
@@ -129,17 +129,17 @@ class Scoring:
             samples = {number: sample for group in alike for number, sample in group.members.items()}
             results.update(zip(samples, self._connection.score(list(samples.values()), context), strict=True))
         waiting = ((encode(result), number) for number, result in results.items() if number > last)
-        self._disk.executemany("update strays set result = ? where number = ?", waiting)
+        self._disk.executemany("update scattered set result = ? where number = ?", waiting)
         return results
 
     def _groups(self, rows: Sequence[Numbered], last: int) -> list[_Group]:
-        """These rows' groups, each with its strays from beyond the row numbered `last`."""
+        """These rows' groups, each with its scattered rows from beyond the row numbered `last`."""
         groups: dict[bytes | int, _Group] = {}
         for number, row in rows:
             context = row.rollout.context if row.rollout else None
             groups.setdefault(group_of(row) or number, _Group(context, {})).members[number] = _as_sent(row)
-        if self._has_strays:
-            query = "select number, sample from strays where name = ? and number > ? order by number"
+        if self._has_scattered:
+            query = "select number, sample from scattered where name = ? and number > ? order by number"
             for name, group in groups.items():
                 for number, sample in self._disk.execute(query, [name, last]):
                     group.members[number] = Sample(**decode(sample))

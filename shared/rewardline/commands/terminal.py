@@ -49,7 +49,7 @@ class Finding:
     message: str
     reward: str | None = None
     details: dict[str, Any] = field(default_factory=dict)
-    """Its texts are printed under the message; all of it is in the JSON."""
+    """The values that are text are printed under the message. The JSON has them all."""
 
 
 @dataclass

@@ -14,7 +14,7 @@ def usable_cores(cgroups: Path = Path("/sys/fs/cgroup"), membership: Path = Path
 
 
 def _quotas(cgroups: Path, membership: Path) -> Iterator[float]:
-    """In cores, of our cgroup and of each one above it, in version 1 or 2."""
+    """The CPU quota, in cores, of our cgroup and of each one above it, in version 1 or 2."""
     for line in membership.read_text().splitlines() if membership.exists() else ():
         _, controllers, path = line.split(":", 2)
         if controllers and "cpu" not in controllers.split(","):

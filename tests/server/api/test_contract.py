@@ -110,6 +110,16 @@ def test_a_request_builds_on_what_the_config_defines(service):
             "rewards[0].schema",
             "too large",
         ),
+        (
+            {"rewards": [{"type": "math", "on_error": "drop"}]},
+            "rewards[0].on_error",
+            "must be mask, skip or a number",
+        ),
+        (
+            {"rewards": [{"type": "math", "answer_from": "tests"}]},
+            "rewards[0].answer_from",
+            "such as info.tests",
+        ),
         ({"rewards": []}, "rewards", "at least 1"),
         ({"rewards": ["math", "math"]}, "rewards[1]", "two components"),
         ({"rewards": [{"type": "brevity", "limt": 1}]}, "rewards[0].limt", "did you mean 'limit'"),

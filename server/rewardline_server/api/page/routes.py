@@ -5,8 +5,7 @@ from importlib.resources import files
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
-from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, HTMLResponse
 from pydantic import BaseModel
 
 from rewardline_server.api.page import document
@@ -15,6 +14,20 @@ from rewardline_server.api.request import ServiceRequest
 from rewardline_server.api.routing import ServiceRoute
 
 SWAGGER_FILES = ("swagger-ui-bundle.js", "swagger-ui.css")
+# Relative addresses work behind a proxy that adds a prefix. `fetch` refuses one that inherits a key from the page's.
+SWAGGER_PAGE = """<!doctype html>
+<html lang="en">
+<title>Rewardline API</title>
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<link rel="icon" href="data:,">
+<link rel="stylesheet" href="docs/swagger-ui.css">
+<div id="swagger-ui"></div>
+<script src="docs/swagger-ui-bundle.js"></script>
+<script>
+  const url = new URL("openapi.json", location.origin + location.pathname).href;
+  SwaggerUIBundle({ url, dom_id: "#swagger-ui", deepLinking: true });
+</script>
+"""
 
 router = APIRouter(route_class=ServiceRoute, include_in_schema=False)
 
@@ -39,14 +52,7 @@ async def preview_request(
 
 @router.get("/docs")
 async def swagger_ui() -> Response:
-    # Relative addresses still work behind a proxy that adds a prefix.
-    return get_swagger_ui_html(
-        title="Rewardline API",
-        openapi_url="openapi.json",
-        swagger_js_url="docs/swagger-ui-bundle.js",
-        swagger_css_url="docs/swagger-ui.css",
-        swagger_favicon_url="data:,",
-    )
+    return HTMLResponse(SWAGGER_PAGE)
 
 
 @router.get("/docs/{name}")

@@ -37,7 +37,7 @@ class Ticket:
     """Each submission that made this call, and the call's index in it."""
     taken: bool = False
     started: float = 0.0
-    """On its pool's clock."""
+    """When the call began, on the pool's clock."""
     last_try: bool = False
 
     @property

@@ -27,7 +27,7 @@ class Assignment:
     """What a built-in model's files were at start-up."""
 
     may_sleep: bool = False
-    """Its calls run programs that may sleep, and waiting for a core changes no score."""
+    """The reward runs programs that may sleep, and waiting for a core changes no score."""
 
     @property
     def is_model(self) -> bool:
@@ -35,7 +35,7 @@ class Assignment:
 
     @property
     def is_verifier(self) -> bool:
-        """Its time limit counts CPU time, and passing a limit is the sample's own doing."""
+        """Whether the time limit counts CPU time, and exceeding a limit is the sample's fault."""
         return self.source == BUILT_IN and not self.is_model
 
 
@@ -51,7 +51,7 @@ class Call(NamedTuple):
     context: dict[str, Any]
     timeout: float
     blank: bool = False
-    """Its completions are empty, to learn whether the task alone passes a limit."""
+    """The completions are empty, to learn whether the task alone exceeds a limit."""
 
     @property
     def size(self) -> int:

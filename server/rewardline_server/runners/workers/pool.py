@@ -38,18 +38,18 @@ class Worker:
         self.process = WorkerProcess(partial(pool.receive, self))
         self.ready = False
         self.settled = asyncio.Event()
-        """It has become ready, or has ended."""
+        """Set once the worker is ready, or has ended."""
         self.in_flight: dict[int, Ticket] = {}
         self.suspects = suspects
         """Sets of calls that were in flight at a failure. Each set gets this worker to itself."""
         self.exclusive = False
         self.asleep = False
-        """Its current call has slept, so it does not count toward the pool's size."""
+        """The current call has slept, so the worker does not count toward the pool's size."""
         self.active_at = pool.clock
-        """When it was started, or last had work."""
+        """When the worker started, or last had work."""
         self.busy_since = 0.0
         self.failure: Failure | None = None
-        """Why the service stopped it."""
+        """Why the service stopped the worker."""
 
     def stop(self, failure: Failure) -> None:
         self.failure = self.failure or failure
@@ -148,7 +148,7 @@ class Pool:
             if isinstance(outcome, Failure):
                 if outcome.traceback:
                     log_once(self.assignment.name, outcome.traceback)
-                if _spoils_worker(outcome, worker):
+                if _needs_fresh_worker(outcome, worker):
                     worker.stop(outcome)
                     return
             self._backlog.finish(worker.in_flight.pop(number), outcome)
@@ -338,15 +338,15 @@ class Pool:
         self._failed_starts += 1
         self._next_start = self.clock + min(0.25 * 2 ** min(self._failed_starts, 10), LONGEST_START_DELAY)
         if failure.kind == "unavailable" or self._failed_starts >= START_TRIES:
-            stranded = [ticket for tickets in worker.suspects for ticket in tickets]
+            unserved = [ticket for tickets in worker.suspects for ticket in tickets]
             worker.suspects.clear()
             while self._backlog and not self._workers:
-                stranded += self._backlog.take(len(self._backlog))
-            for ticket in stranded:
+                unserved += self._backlog.take(len(self._backlog))
+            for ticket in unserved:
                 self._backlog.finish(ticket, Failure("unavailable", failure.reason))
 
 
-def _spoils_worker(failure: Failure, worker: Worker) -> bool:
+def _needs_fresh_worker(failure: Failure, worker: Worker) -> bool:
     """Whether earlier or neighbouring calls may be the cause, so that the call deserves a fresh worker."""
     if failure.kind == "crowded":
         return not (worker.exclusive and len(worker.in_flight) == 1)

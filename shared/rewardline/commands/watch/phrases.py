@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 
 LONGEST = 8
-"""In words and marks."""
+"""Maximum words and marks in a phrase."""
 MOST = 8
 LEAST_GROWTH = 0.2
-"""In the share of texts that have the phrase."""
+"""Minimum growth in the share of texts that have a phrase."""
 END_CHARACTERS = 1000
 """How much is read at each end of a long text."""
 
 _TOKEN = re.compile(r"\s*(?:\w{1,40}|[^\w\s])")
 _PAUSES = {",", ".", ";", ":"}
-"""No phrase begins with one."""
+"""No phrase begins with one of these."""
 
 NGram = tuple[str, ...]
 

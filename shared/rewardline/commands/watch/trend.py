@@ -23,7 +23,7 @@ LEAST_FOLLOWING = 0.5
 
 
 class Scores(NamedTuple):
-    """One rollout's."""
+    """One rollout's two scores."""
 
     trained: float
     trusted: float
@@ -60,7 +60,7 @@ class _Moments(NamedTuple):
         return self.xy - self.x * self.y
 
     def gap_variance(self, slope: float) -> float:
-        """Of `slope * x - y`."""
+        """The variance of `slope * x - y`."""
         return max(0, slope**2 * self.variance_x - 2 * slope * self.covariance + self.variance_y)
 
 
@@ -69,7 +69,7 @@ class Divergence:
     before: Scores
     """The means of the first steps."""
     after: Scores
-    """The means of the latest."""
+    """The means of the latest steps."""
     slope: float
     unearned: float
     """The share of the latest steps' trained reward that the trusted one does not account for."""
@@ -92,7 +92,7 @@ class Trend:
         self._totals = [_Moments()]
         """Running sums, so that any window's moments take one subtraction."""
         self._change_totals = _Moments()
-        """Sums of the same for the changes of the means from each step to the next."""
+        """Sums of the moments of the means' changes from each step to the next."""
         self._lowest: list[float] = []
         self._largest = Scores(0, 0)
         self._least_trusted = math.inf
@@ -110,7 +110,7 @@ class Trend:
         self._largest = Scores(*(max(map(abs, side)) for side in zip(self._largest, *scores, strict=True)))
 
     def divergence(self) -> Divergence | None:
-        """The clearest one between some first steps and some latest, if any passes the test."""
+        """The clearest divergence between the first steps and the latest, if any passes the test."""
         count = len(self.means)
         if count < MIN_STEPS:
             return None
@@ -169,7 +169,7 @@ class Trend:
         return _Moments._make((high - low) / (stop - start) for low, high in ends)
 
     def _least_slope(self, before: _Moments, steps: int) -> float:
-        """From the rewards' scales: their spreads or their sizes, whichever asks less of the trusted one."""
+        """A slope from the rewards' spreads or their sizes, whichever asks less of the trusted one."""
         if self._largest.trusted and self._least_trusted == self._largest.trusted:
             return 0  # it may be at its ceiling, and so unable to follow
         # One more rollout, with the largest scores, gives a scale to a reward that starts at zero.

@@ -89,6 +89,6 @@ class TrustedScores:
 
 
 def _key(rollout: SavedRollout) -> str:
-    """By content, since a resumed run writes its later steps anew."""
+    """A hash of the content, since a resumed run writes its later steps anew."""
     fields = rollout.sample.model_dump(exclude={"group"}, exclude_defaults=True)
     return hashlib.blake2b(encode([fields, rollout.context]), digest_size=16).hexdigest()

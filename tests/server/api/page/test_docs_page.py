@@ -26,5 +26,15 @@ def test_it_needs_no_internet_and_sends_a_key(browser, strict):
     assert all(url.startswith(strict.url) for url in requested)
 
 
+def test_it_works_with_the_key_in_the_address(browser, strict):
+    with browser.new_page() as page:
+        page.goto(strict.url.replace("://", "://me:sesame@") + "/docs")
+        page.locator('[data-path="/score"]').click()
+        page.get_by_role("button", name="Try it out").click()
+        with page.expect_response("**/score") as answered:
+            page.get_by_role("button", name="Execute").click()
+        assert answered.value.status == 200
+
+
 def test_only_swaggers_files_are_served(service):
     assert service.http.get("/docs/__init__.py").status_code == 404

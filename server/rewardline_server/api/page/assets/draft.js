@@ -3,13 +3,13 @@
 const SPEC_FIELDS = {
   name: { type: "string", description: "Its name in the result." },
   timeout: { type: "number", description: "Seconds for one sample." },
-  on_error: { description: '"mask", "skip" or a number.', default: "mask" },
+  on_error: { description: "`mask`, `skip` or a number.", default: "mask", words: true },
   answer_from: { type: "string", description: "Such as `info.tests`." },
   when: { type: "object", description: 'The `info` that it applies to, such as {"source": "gsm8k"}.' },
 };
 const OPTION_FIELDS = {
   turns: { enum: ["sum", "mean"], description: "Score each turn of an episode." },
-  reasoning: { enum: ["opened"], description: "The chat template opens it." },
+  reasoning: { enum: ["opened", "not_opened"], description: "Whether the chat template opens it." },
 };
 const SAMPLE_FIELDS = {
   num_tokens: { type: "integer" },
@@ -102,6 +102,7 @@ function writeRequest({ rewards, sample }, places) {
     places.set(path, field);
     if (schema ? isText(schema) : !field.json) return field.text ? JSON.stringify(field.text) : undefined;
     if (!field.text.trim()) return undefined;
+    if (schema?.words && /^\s*[a-z]+\s*$/i.test(field.text)) return JSON.stringify(field.text.trim());
     const json = schema && isNumber(schema) ? field.text.trim().replace(/^(-?)\./, "$10.") : field.text;
     try {
       JSON.parse(json);

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import psutil
 from common import read, uncached_service
-from long_rollouts import cpu_seconds
 from one_sample import with_wrk
+from processes import cpu_seconds, family_of
 
 from rewardline import Client
 
@@ -30,27 +30,18 @@ def service_on(count: int, **config: int) -> Iterator[tuple[str, psutil.Process]
         yield url, process
 
 
-def kinds(service: psutil.Process) -> dict[str, list[psutil.Process]]:
-    """The process that starts the workers' fork server is the one that every sample passes through."""
-    family = [service, *service.children(recursive=True)]
-    fork_server, *_ = (each for each in family if "forkserver" in " ".join(each.cmdline()))
-    serial = fork_server.parent()
-    http = [each for each in service.children() if each != serial] if serial != service else []
-    return {"serial": [serial], "http": http, "workers": fork_server.children()}
-
-
 def measure(name: str, service: psutil.Process, load: Callable[[], int]) -> None:
     """`load` returns how many samples it sent."""
     load()  # grows the pool
-    processes = kinds(service)
+    processes = family_of(service)._asdict()
     before, started = (
-        {kind: sum(map(cpu_seconds, each)) for kind, each in processes.items()},
+        {kind: cpu_seconds(each) for kind, each in processes.items()},
         time.perf_counter(),
     )
     count = load()
     seconds = time.perf_counter() - started
     costs = ", ".join(
-        f"{kind} {1e6 * (sum(map(cpu_seconds, each)) - before[kind]) / count:.0f}"
+        f"{kind} {1e6 * (cpu_seconds(each) - before[kind]) / count:.0f}"
         for kind, each in processes.items()
         if each
     )

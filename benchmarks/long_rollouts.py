@@ -14,6 +14,7 @@ from typing import Any, NamedTuple
 import psutil
 from common import Row, read
 from math_verify import parse, verify
+from processes import cpu_seconds, family_of
 
 from rewardline import Client
 from rewardline.internal.child_service import child_service
@@ -60,16 +61,10 @@ class Cost(NamedTuple):
     client: float
 
 
-def cpu_seconds(process: psutil.Process) -> float:
-    """From the scheduler, since psutil's own figure moves in steps of 10 ms."""
-    threads = Path(f"/proc/{process.pid}/task").iterdir()
-    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in threads) / 1e9
-
-
 def measure(client: Client, main: psutil.Process, samples: list[Row], rewards: list[Any]) -> Cost:
     def clocks() -> list[float]:
-        workers = sum(map(cpu_seconds, main.children(recursive=True)))
-        return [time.perf_counter(), cpu_seconds(main), workers, time.process_time()]
+        serial, http, workers = family_of(main)
+        return [time.perf_counter(), cpu_seconds(serial + http), cpu_seconds(workers), time.process_time()]
 
     before = clocks()
     scores = client.score(samples, rewards).scores

@@ -19,6 +19,7 @@ from typing import Any
 
 import psutil
 from common import Row
+from processes import family_of
 
 from rewardline import Client, ServiceUnavailable
 
@@ -106,7 +107,7 @@ class Target:
     def kill_a_worker(self, draw: random.Random) -> bool:
         """Spares new workers: a sample whose second worker dies too is taken for the cause, by design."""
         with suppress(psutil.NoSuchProcess, IndexError):
-            workers = [each for parent in self.process.children() for each in parent.children()]
+            workers = family_of(self.process).workers
             draw.choice([each for each in workers if time.time() - each.create_time() > 3]).kill()
             return True
         return False

@@ -19,6 +19,7 @@ CONFIG = f"""
 plugins: [{Path(__file__).with_name("sample_rewards.py")}]
 default: [math]
 workers: 2
+processes: 1
 limits: {{memory_mb: 256, samples: 20000, body_mb: 16}}
 rewards:
   mine: {{type: brevity, limit: 5, timeout: 20, weight: 2}}

@@ -8,6 +8,7 @@ from tests.harness import serve
 STRICT = f"""
 plugins: [{Path(__file__).parents[1] / "sample_rewards.py"}]
 workers: 2
+processes: 1
 cache: false
 log: {{format: json, per_second: 5}}
 limits: {{body_mb: 1, queue_mb: 4, queue: 40, depth: 8, samples: 100, components: 200}}

@@ -169,8 +169,12 @@ class Pool:
             return
         ready = [worker for worker in self._workers if worker.ready and not worker.process.stopped]
         share = math.ceil(len(self._backlog) / self._size)
-        for worker in sorted(ready, key=lambda worker: len(worker.in_flight)):
+        for worker in sorted(ready, key=lambda worker: (not worker.suspects, len(worker.in_flight))):
             self._feed(worker, share)
+            if (
+                self.assignment.may_sleep and not worker.in_flight
+            ):  # the other idle workers would get nothing either
+                break
         self._grow(len(ready))
 
     def _feed(self, worker: Worker, share: int = 0) -> None:

@@ -49,7 +49,7 @@ def read_tool(tool: Any) -> Tool:
     name = tool.get("name") or tool.get("type")  # a hosted tool, such as web_search, has only a type
     if not isinstance(name, str) or name == "function":
         raise ValueError("a tool is an object with a `name`")
-    schema = next((tool[key] for key in _SCHEMA_KEYS if tool.get(key)), {})
+    schema: Any = next((tool[key] for key in _SCHEMA_KEYS if tool.get(key)), {})
     schema = strict_json(schema) if isinstance(schema, str) else schema
     if not isinstance(schema, dict):
         raise ValueError(f"the parameters of {name!r:.100} are not an object")

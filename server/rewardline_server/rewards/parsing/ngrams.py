@@ -91,7 +91,8 @@ def _merged(first: Indices, second: Indices) -> Indices:
 
 def _count_up(counts: Indices) -> Indices:
     """[2, 3] gives [0, 1, 0, 1, 2]."""
-    return np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    numbers: Indices = np.arange(counts.sum()) - np.repeat(counts.cumsum() - counts, counts)
+    return numbers
 
 
 def _mix(hashes: Hashes) -> Hashes:

@@ -1,11 +1,11 @@
-"""A calculator agent on the `openai` client. It works with any server that speaks chat completions."""
+"""A calculator agent on the `openai` client. It takes the messages that `demo.py` writes as prompts."""
 
 import json
 
 from openai import OpenAI
 from tools import calculator
 
-SCHEMA = {"type": "object", "properties": {"expression": {"type": "string"}}, "required": ["expression"]}
+SCHEMA = {"properties": {"expression": {"type": "string"}}, "required": ["expression"], "type": "object"}
 FUNCTION = {"name": "calculator", "description": "Add, subtract or multiply.", "parameters": SCHEMA}
 TOOLS = [{"type": "function", "function": FUNCTION}]
 

@@ -237,3 +237,42 @@ def test_only_an_episodes_own_key_is_taken():
         openai.OpenAI(base_url=base_url, api_key=api_key).responses.create(model="any", input="a")
 
     assert len(play_to_the_end(solve, ["3"]).requests) == 1
+
+
+def damaged(value):
+    """Copies of a JSON value, each with one part of another type."""
+    if isinstance(value, dict):
+        yield from (value | {key: other} for key, part in value.items() for other in damaged(part))
+    if isinstance(value, list):
+        for at, part in enumerate(value):
+            yield from ([*value[:at], other, *value[at + 1 :]] for other in damaged(part))
+    yield from (None, 1, "\ud800", [[]], {})
+
+
+def test_a_damaged_request_is_answered_or_refused_but_never_a_server_error():
+    call = {"id": "a", "type": "function", "function": {"name": "add", "arguments": "{}"}}
+    turn = [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "a", "content": "3"},
+    ]
+    items = [
+        {"type": "function_call", "call_id": "a", "name": "add", "arguments": "{"},
+        {"type": "function_call_output", "call_id": "a", "output": "3"},
+    ]
+    blocks = [
+        {"role": "assistant", "content": [{"type": "tool_use", "id": "a", "name": "add", "input": {}}]},
+        {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "a", "content": "3"}]},
+    ]
+    bodies = {
+        "chat/completions": {"messages": turn, "tools": [call], "stop": ["3"]},
+        "responses": {"input": items, "stream": True},
+        "messages": {"messages": blocks, "tools": [{"name": "add", "description": "Add."}]},
+    }
+
+    def solve(base_url, api_key, **_):
+        with httpx.Client(base_url=base_url, headers={"x-api-key": api_key}) as client:
+            for path, body in bodies.items():
+                for each in damaged(body):
+                    assert client.post(path, content=json.dumps(each)).status_code in (200, 400), each
+
+    assert len(play_to_the_end(solve, ["3"] * 500, max_turns=500).requests) > 50

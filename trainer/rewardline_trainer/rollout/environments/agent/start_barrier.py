@@ -5,15 +5,15 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 
 MAX_WAIT_SECONDS = 2
+"""The longest wait for the next agent's first call."""
 
 
 class StartBarrier:
-    """Holds first calls until every agent that is starting has made one or has ended, or the wait runs out."""
+    """Holds first calls until every agent that is starting has made one or has ended, or none arrives for a while."""
 
     def __init__(self) -> None:
         self._starting: set[object] = set()
-        self._released: asyncio.Event | None = None
-        """The event that first calls now wait for, if any do."""
+        self._released = asyncio.Event()
         self._timer: asyncio.TimerHandle | None = None
 
     @contextmanager
@@ -24,9 +24,9 @@ class StartBarrier:
         async def wait_for_others() -> None:
             if member not in self._starting:
                 return
-            if self._released is None:
-                self._released = asyncio.Event()
-                self._timer = asyncio.get_running_loop().call_later(MAX_WAIT_SECONDS, self._release)
+            if self._timer:
+                self._timer.cancel()
+            self._timer = asyncio.get_running_loop().call_later(MAX_WAIT_SECONDS, self._release)
             released = self._released
             self._arrive(member)
             await released.wait()
@@ -43,7 +43,5 @@ class StartBarrier:
             self._release()
 
     def _release(self) -> None:
-        if self._released and self._timer:
-            self._released.set()
-            self._timer.cancel()
-        self._released = self._timer = None
+        self._released.set()
+        self._released = asyncio.Event()

@@ -119,7 +119,12 @@ def _output(reply: ModelReply) -> Iterator[Json]:
 
 
 def _events(response: Json) -> Iterator[tuple[str, Json]]:
-    begun = response | {"status": "in_progress", "incomplete_details": None, "output": [], "usage": None}
+    begun: Json = response | {
+        "status": "in_progress",
+        "incomplete_details": None,
+        "output": [],
+        "usage": None,
+    }
     yield "created", {"response": begun}
     yield "in_progress", {"response": begun}
     for index, item in enumerate(response["output"]):

@@ -5,6 +5,7 @@ from importlib.metadata import version
 from fastapi import FastAPI, Security
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
+from starlette.routing import Route
 from starlette.types import ASGIApp
 
 from rewardline_server.api import errors, routes
@@ -28,9 +29,11 @@ def create_app(service: Service, api_key: str | None) -> ASGIApp:
         exception_handlers={HTTPException: errors.handle_routing_error},
         responses={"4XX": {"model": errors.ErrorBody, "description": "The request was refused"}},
     )
-    for router in (routes.router, trainers.router, nemo_gym.router, page_routes.router):
-        app.include_router(router, dependencies=[Security(API_KEY)])
+    routers = [routes.router, trainers.router, nemo_gym.router, page_routes.router]
     if service.config.run_code:
-        app.include_router(run_code.router, dependencies=[Security(API_KEY)])
+        routers.append(run_code.router)
+    for router in routers:
+        app.include_router(router, dependencies=[Security(API_KEY)])
     app.include_router(routes.probes)
-    return RequestMiddleware(app, service, api_key)
+    every_route = [route for router in (app.router, routes.probes, *routers) for route in router.routes]
+    return RequestMiddleware(app, [each for each in every_route if isinstance(each, Route)], service, api_key)

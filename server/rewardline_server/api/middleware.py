@@ -4,12 +4,12 @@ import itertools
 import re
 import secrets
 import time
+from collections.abc import Sequence
 
-from fastapi import FastAPI
 from starlette.requests import ClientDisconnect
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from rewardline import RequestError
 from rewardline.client.schema import HEARTBEAT_HEADER, IDLE_HEADER
@@ -31,10 +31,13 @@ class RequestMiddleware:
     fifth to the cost of a one-sample request.
     """
 
-    def __init__(self, app: FastAPI, service: Service, key: str | None) -> None:
+    def __init__(self, app: ASGIApp, routes: Sequence[Route], service: Service, key: str | None) -> None:
         self._app, self._service, self._key = app, service, key
         self._requests = RequestLog(service.config.log.per_second)
-        self._routes = {route.path: route for route in app.routes if isinstance(route, Route)}
+        self._routes = {route.path for route in routes}
+        self._post_handlers = {
+            route.path: route.handle for route in routes if "POST" in (route.methods or ())
+        }
         process = secrets.token_hex(4).encode()
         self._ids = (b"%s-%x" % (process, number) for number in itertools.count(1))
 
@@ -58,14 +61,8 @@ class RequestMiddleware:
         try:
             if route not in OPEN_ROUTES:
                 auth.check(scope, headers, self._key)
-            if (
-                scope["method"] == "POST"
-                and (found := self._routes.get(route))
-                and "POST" in (found.methods or ())
-            ):
-                await found.handle(scope, receive, send_with_id)
-            else:
-                await self._app(scope, receive, send_with_id)
+            handle = self._post_handlers.get(route, self._app) if scope["method"] == "POST" else self._app
+            await handle(scope, receive, send_with_id)
         except ClientDisconnect:
             fields["status"] = CALLER_LEFT
             if not has_answered:

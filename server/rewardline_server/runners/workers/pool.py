@@ -171,10 +171,8 @@ class Pool:
         share = math.ceil(len(self._backlog) / self._size)
         for worker in sorted(ready, key=lambda worker: (not worker.suspects, len(worker.in_flight))):
             self._feed(worker, share)
-            if (
-                self.assignment.may_sleep and not worker.in_flight
-            ):  # the other idle workers would get nothing either
-                break
+            if self.assignment.may_sleep and not worker.in_flight:
+                break  # the other idle workers would get nothing either
         self._grow(len(ready))
 
     def _feed(self, worker: Worker, share: int = 0) -> None:

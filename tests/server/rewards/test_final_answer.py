@@ -105,6 +105,10 @@ The answer is #. Hmm, actually I think it's @.
 <answer>#. No wait, it is @.</answer>
 \boxed{@}⏎No, nothing else fits.
 It cannot be anything but \boxed{@}.
+\boxed{@} rather than \boxed{#}
+The answer is #. Or rather, @.
+The answer is #. Let me correct that: @.
+Answer: #⏎I change my answer to @.
 What does not fit is \boxed{@}.
 """)
 
@@ -136,6 +140,11 @@ The answer is anything but @.
 It is impossible that the answer is \boxed{@}.
 I refuse to say that the answer is @.
 The answer is @. Not really.
+It is not clear that the answer is @.
+\boxed{@} (this is wrong)
+\boxed{@} doesn't work.
+The answer is @. Wait, that doesn't add up.
+The answer is @. The correct value is #.
 Maybe it's \boxed{@}.
 Is it \boxed{@}?
 Suppose the answer is @.

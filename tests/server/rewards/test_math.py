@@ -720,6 +720,9 @@ def test_a_comma_is_no_decimal_point_where_several_values_are_asked_for():
     [
         "It is 63, not 62.",
         "It is not 62 but 63.",
+        "It is 63. It is not 62.",
+        "The answer is 63; 62 is wrong.",
+        "The answer is 63. However, if rounded to tens, then it is 60.",
         "It is 62. No wait, that is wrong. It is 63.",
         "It is **62**. Oops, I mean 63.",
         "Those who cannot swim number 63.",

@@ -40,6 +40,8 @@ def score(completion, answer="B", prompt=QUESTION, **info):
         "b. Jupiter",
         "The answer is (B. Jupiter).",
         "Answer - B",
+        "Answer: A\n\nWait, on second thought B is correct.",
+        "The answer is B; A and C are wrong.",
         "Not A, but B.",
         "The answer is clearly B.",
         "The answer is B Jupiter.",

@@ -37,7 +37,7 @@ _LEADING = re.compile(
 _MENTION = re.compile(
     r"""
       \( ([A-Z]) \) | (?<![\w.(]) ([A-Z]) [):] | ^ ([A-Z]) \.[ ]
-    | \b (?i: option | choice | or | and | maybe | perhaps | pick | choose | select | go(?:ing)?\ with | say )
+    | \b (?i: option | choice | or | and | maybe | perhaps | pick | choose | select | take | go(?:ing)?\ with | say )
       \ ([A-HJ-Z]) (?![\w'’-])
     | \b (?i: is | be | it['’]s | not | but ) \ ([A-Z]) (?= [.,;!] | $ | \ (?:but|because|since)\b )
     | (?<![\w'’-]) ([A-Z]) (?= \ is\ (?:also\ )?(?:correct|right|the\ (?:\w+\ )?(?:answer|choice|option)) | 选?项 )
@@ -53,7 +53,7 @@ _REFUSES = re.compile(
     r"(?i)\bI(?: can(?:not|['’]t)| won['’]t| will not| do(?: not|n['’]t) know|(?: am|['’]m) unable)"
 )
 _CONCLUDES = re.compile(
-    r"(?i)\b(?:pick|choose|select|go with|going with|so|thus|hence|therefore|but)\b|所以|因此|故|综上"
+    r"(?i)\b(?:pick|choose|select|take|go with|going with|so|thus|hence|therefore|but)\b|所以|因此|故|综上"
 )
 _COMMITS = re.compile(
     r"(?i)\b(?:say|think|believe|answer|correct|right|best|closest|match\w*|correspond\w*)\b"
@@ -155,6 +155,10 @@ class ChoiceReader:
             return frozenset(letter)  # the option's own text may name others: "both A and B"
         if self._names_another(rest, letter) or is_withdrawn(text, 0, leading.end(), self.question):
             return NOTHING
+        if leading[0].endswith((";", ".")) and re.fullmatch(
+            r"[^.]* are (?:all |both )?(?:wrong|incorrect)", rest
+        ):
+            rest = ""
         if is_marked:  # its reasons may well speak of the other options
             rest = (
                 ""

@@ -27,7 +27,7 @@ _CONTRAST = re.compile(r"\b(?:but(?: rather)?|sondern|sino|mais)\b|而是|[;；�
 _REPLY = re.compile(r"(?i)^[?？] ?(?:no\b|不是?)")
 _DENIAL = re.compile(r"(?:\w+ly )?(?:not|nicht) ")
 _FIRST_CLAUSE = re.compile(r"(?:[^\s,;，]|,(?=\d))++(?: [^\s,;，(—–-]++){0,3}")
-_LAST_SENTENCE_END = re.compile(r"(?s).*(?:[.!?,;]\s|[。，\n])")
+_LAST_SENTENCE_END = re.compile(r"(?s).*(?:[.!?,;]\s|[。，\n]|\}\$? |</answer>)")
 
 
 class Statement(NamedTuple):

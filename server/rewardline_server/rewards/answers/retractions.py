@@ -17,18 +17,18 @@ _CLAUSE_START = r"(?: ^ | (?<=[.!?,;:(\n—–。！？，；…]) | (?<=\ -) ) 
 _GAP = r"[\s,.!…:;—–，。！-]{0,5}+"
 _NO = r"(?: no | nope | nein | non | não | нет | いや | 아니요? )"
 _HESITATION = r"""
-    (?: wait | hold\ on | hmm+ | oh | oops | actually | sorry | on\ second\ thoughts? | on\ reflection
+    (?: wait | hold\ on | hmm+ | oh | oops | actually | really | sorry | on\ second\ thoughts? | on\ reflection
       | moment | warte | espera | attends | attendez | pardon | perdón | стоп | подождите
       | 等等 | 等一下 | 哦 | 抱歉 | 其实 )
 """
 _IT = r"(?: that | this | it | which | (?:my|that|this|the)\ (?:above\ )?(?:answer|result) )"
 _IS_WRONG = r"""
     (?: (?:['’]s|\ is|\ was|\ seems|\ looks|\ must\ be) \ (?:\w+ly\ )?
-        (?: wrong | incorrect | off\b | false | a\ (?:mistake|typo) | an\ error
+        (?: wrong | incorrect | off\b | false | (?:a|my)\ (?:mistake|typo) | an\ error
           | not\ (?:quite\ )?(?:right|correct|it|true|the\ answer)\b )
       | \ (?:isn['’]t|wasn['’]t|cannot\ be|can['’]t\ be|(?:does\ not|doesn['’]t)\ (?:seem|look))
         \ (?:quite\ )?(?:right|correct)
-      | \ (?:does\ not|doesn['’]t)\ work (?=[.!,]|$) )
+      | \ (?:does\ not|doesn['’]t)\ (?:work|add\ up|make\ sense) (?=[.!,]|$) )
 """
 _THAT_IS_WRONG = rf"""
       {_IT}{_IS_WRONG} | das\ (?:ist\ falsch|stimmt\ nicht) | c['’]est\ faux | eso\ (?:es\ incorrecto|está\ mal)
@@ -37,21 +37,22 @@ _THAT_IS_WRONG = rf"""
 _I_WAS_WRONG = r"""
       (?:scratch|strike|ignore|disregard|forget)\ (?:that|this|it|the\ above)(?:\ answer)?(?!\ [a-z])
     | never\ ?mind | just\ kidding | not\ really(?=[.!]) | or\ is\ it(?=\?) | my\ (?:mistake|bad)(?!\ [a-z])
-    | i\ (?: take\ (?:that|it|this)\ back | retract | withdraw | changed?\ my\ (?:mind|answer)
+    | i\ (?: take\ (?:that|it|this)\ back | retract | withdraw | changed?\ my\ (?:mind|answer(?:\ to)?)
            | (?:was|am)\ (?:wrong|mistaken) | mis(?:calculated|counted|read|spoke)
            | doubt\ (?:it|that|this)(?!\ [a-z]) )
+    | let\ me\ (?:start\ over|(?:correct|fix)\ (?:that|this|myself))
     | i(?:['’]ve|\ have)?\ made\ an?\ (?:\w+\ )?(?:mistake|error)
     | ich\ habe\ mich\ (?:geirrt|verrechnet) | me\ equivoqué | je\ me\ suis\ trompé | я\ ошиб
     | 不对(?![\u3400-\u9fff]) | 我?[算搞弄]?错了 | 間違えました
 """
 _IT_IS = r"""
-    (?: (?:it|that|the\ (?:\w+\ )?(?:answer|result|total))(?:['’]s|\ is|\ should\ be|\ must\ be|\ has\ to\ be)
+    (?: (?:it|that|the\ (?:\w+\ )?(?:answer|result|total|value))(?:['’]s|\ is|\ should\ be|\ must\ be|\ has\ to\ be)
       | i\ (?:meant?|get|pick|choose) | (?:i['’]ll\ )?go\ with | make\ (?:that|it) | should\ be
       | es\ ist | c['’]est | es | это | (?:应该|应)?[是为选] )
     (?:\ (?:actually|really|rather))? [\s:]*+
 """
 _VALUE_START = r"(?= \** (?-i: [-\d$\\(A-Z] | option ) )"
-_VALUE = r"(?:[^,;.!\n，。]|\.\d){1,60}"
+_VALUE = r"(?:(?!\ is\ )[^,;.!\n，。]|\.\d){1,60}"
 _SO = r"(?: so | then | thus | hence | therefore ) ,?\ "
 
 _CUE = re.compile(
@@ -60,11 +61,11 @@ _CUE = re.compile(
     (?P<pause> (?: (?:{_HESITATION}|{_NO}) (?![a-z]) {_GAP} ){{1,4}} )? (?:i\ think\ )?
     (?: (?P<verdict> {_THAT_IS_WRONG} )
       | (?P<admission> {_I_WAS_WRONG} )
-      | (?P<correction> correction(?=:) | 更正 )
+      | (?P<correction> (?:correction|edit)(?=:) | or\ rather | 更正 )
       | (?: {_IT}\ (?:is\ not|isn['’]t|cannot\ be|can['’]t\ be) | it['’]s\ not ) \ (?P<denied> {_VALUE} )
-      | (?:option\ )? (?P<rejected> [^\s,;]{{1,30}} ) {_IS_WRONG}
+      | (?:option\ )? (?P<rejected> (?!\([a-z]{{2}}) [^\s,;]{{1,30}} ) {_IS_WRONG}
       | (?= (?P<lead> {_IT_IS}{_VALUE_START} | the\ (?:\w+\ )?answer\ is\ (?!correct|right)
-                    | {_VALUE_START}(?=\S+\s*$) )
+                    | {_VALUE_START} (?=\S+(?:\s*$|\ is\ (?:correct|right|better)\b)) )
             (?P<restated> {_VALUE} ) )
       | (?(pause)|(?!))                                                     # or the pause alone
     )
@@ -76,7 +77,9 @@ _SAYS_NO = re.compile(
     rf"(?<![a-z]){_NO}(?:\ ?[,.!…—–、-]|\ (?:it|that|the|i|let|{_HESITATION})\b|\s*$)", _FLAGS
 )
 _CORRECTS = re.compile(
-    r"i\ meant? | make\ (?:that|it) | (?:it|that)(?:['’]s|\ is)\ (?:actually|really)", _FLAGS
+    r"""i\ meant? | make\ (?:that|it) | (?:it|that)(?:['’]s|\ is)\ (?:actually|really)
+    | the\ (?:correct|right)\ (?!answer)""",
+    _FLAGS,
 )
 _ABOUT_THE_PAST = re.compile(
     r"(?i)[^.!\n]{0,30}\b(?:earlier|before|previous|initial|at first|my first|last time)"
@@ -121,7 +124,7 @@ def find_retraction(after: str, value: str = "", question: str = "") -> int | No
             return cue.end()
     # "Wait, I left one out. So it is 68."
     conclusion = _CONCLUSION.search(after, max(0, len(after) - 100))
-    if not conclusion or _is_same(conclusion["value"], value):
+    if not conclusion or _is_same(conclusion["value"], value) or re.search(r"(?i)\bif\b", after):
         return None
     return conclusion.start() if _RETHINKS.search(after, 0, conclusion.start()) else None
 

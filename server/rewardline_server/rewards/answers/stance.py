@@ -16,7 +16,7 @@ _SENTENCE_END = re.compile(r"[.!?]\s|[。！？\n]")
 _IS = r"(?:\ (?:is|are|was|were|be|equals|would\ be|should\ be|must\ be)|'s|\ ?=):?"
 _IT = r"(?:it|that|this|the\ (?:final\ |correct\ |right\ )?(?:answer|result))"
 _CLAIM = rf"(?:\ that)?(?:(?:\ [\w'-]+){{1,12}}?{_IS})?"
-_NOUN = r"(?:\ (?:option|choice|letter|exactly|just|simply))?"
+_NOUN = r"(?:\ (?:option|choice|letter|exactly|just|simply|[a-z]\ ?=))?"
 _CUES = frozenset(
     r"""not cannot never no wrong incorrect false mistake impossible refuse rather instead neither nor anything
     something out eliminate reject unlike \ne \neq nicht pas non niet bukan
@@ -48,7 +48,7 @@ _DOUBTED = re.compile(
     rf"""
     (?: (?: \b(?:not|cannot|unable\ to|hard\ to|impossible\ to|no) | n't ) \ (?:\w+\ )?
         (?: (?:know|tell|say|determine|decide|idea|clear)\ (?:for\ sure\ )?(?:whether|if)
-          | (?:sure|certain|convinced|confident|confirm)(?:\ (?:whether|if))? ) {_CLAIM}
+          | (?:sure|certain|clear|convinced|confident|confirm)(?:\ (?:whether|if))? ) {_CLAIM}
       | \b (?:unclear|unsure|uncertain|wonder|who\ knows)\ (?:whether|if|that) {_CLAIM}
       | \b (?: i\ (?:\w+\ )?doubt | (?:doubtful|unlikely)(?=\ that|\ it|\ the) ) {_CLAIM}
       | \b (?:unlikely\ to\ be)
@@ -72,16 +72,18 @@ _SUPPOSED = re.compile(
 )
 _NOT_THE_ANSWER = re.compile(
     r" ?(?:(?:is not|isn't|cannot be|can't be) (?:it\b|(?:the|my) (?:final |correct |right )?answer)"
+    r"|is an? (?:tempting|naive|common wrong|wrong) (?:answer|guess|choice)"
     r"|ではありません|ではない|[이가] 아[니닙]|不是(?:正确)?答案)"
 )
 _CALLED_WRONG = re.compile(
-    r" ?(?:(?:is|was|would be|must be) (?:\w+ly |also )?(?:wrong|incorrect|ruled out|a mistake|too \w+)"
+    r" ?(?:(?:is|was|would be|must be) (?:\w+ly |also )?(?:wrong|incorrect|ruled out|a mistake|too \w+|impossible)"
+    r"|(?:does not|doesn't) work"
     r"|(?:is not|isn't|cannot be|can't be) (?:correct|right)(?![ -]angle| tri)"
     r"|ist falsch|es incorrect|est (?:faux|incorrect)|(?:选?项)?是?(?:错|不对|不正确))"
 )
 _ASKED = re.compile(r" ?[?？](?! ?(?:yes|indeed|是的))")
 _ASKS_WHAT_IS_WRONG = re.compile(
-    r"(?i)\b(?:which|identify|select)\b[^.?]{0,100}\b(?:not|incorrect\w*|false|wrong)\b|\bexcept\b|不正确|错误"
+    r"(?i)\b(?:which|identify|select)\b[^.?]{0,100}\b(?:not|incorrect\w*|false|wrong|cannot|impossible)\b|\bexcept\b|不正确|错误"
 )
 _ASKS_WHAT_CANNOT_BE = re.compile(
     r"(?i)\b(?:which|what|find)\b[^.?]{0,100}\b(?:(?:can ?not|can't|could not|could|can never) be|not possible"

@@ -1,11 +1,9 @@
-"""What several rewards read from a sample: its gold answers, and the answer that it gives."""
+"""What several rewards read from a sample: its gold answers, its question and its length."""
 
 import json
 import math
 import re
-import textwrap
 import unicodedata
-from collections.abc import Container
 from decimal import Decimal
 from typing import Any
 
@@ -20,7 +18,6 @@ _BLANK_GLYPHS = "\u115f\u1160\u3164\uffa0\u2800"  # Hangul's fillers, and Braill
 _RETRIEVAL_KEYS = {"target", "golden_answers"}  # Search-R1's and FlashRAG's
 _ACCEPTED_KEYS = {"any_of", *_RETRIEVAL_KEYS}
 _ENCODED_ANSWER = re.compile(r'\s*[\[{]\s*"')
-_OPENING_FENCE = re.compile(r"(?<!`)(`{3,}+) *+([\w+#-]*+)[^`]*+$")
 
 
 def gold_phrases(answer: Any) -> list[str]:
@@ -61,48 +58,6 @@ def _decoded(answer: Any) -> Any:
     except (ValueError, RecursionError):
         return answer
     return decoded if isinstance(decoded, list) or decoded.keys() & _ACCEPTED_KEYS else answer
-
-
-def answer_blocks(text: str) -> list[str] | None:
-    """The contents of each `<answer>` block, or `None` if one is left open."""
-    blocks = [block.partition("</answer>") for block in text.split("<answer>")[1:]]
-    if blocks and not blocks[-1][1]:
-        return None
-    return [content.strip() for content, closed, _ in blocks if closed]
-
-
-def given_answer(sample: Sample) -> str:
-    """The `<answer>` block if there is one, else all that follows the reasoning. Rival blocks give nothing."""
-    blocks = answer_blocks(text := sample.last_turn.final_text)
-    if blocks is None or len(set(blocks)) > 1:
-        return ""
-    return blocks[0] if blocks else text.strip()
-
-
-def last_fenced_block(text: str, languages: Container[str]) -> str | None:
-    blocks = fenced_blocks(text, languages)
-    return blocks[-1] if blocks else None
-
-
-def fenced_blocks(text: str, languages: Container[str]) -> list[str]:
-    """The Markdown code blocks in one of `languages`, or else all of them. The last may be left open."""
-    if "```" not in text:
-        return []
-    blocks: list[tuple[str, list[str]]] = []
-    fence = ""
-    for line in text.split("\n"):
-        if not fence:
-            if "```" in line and (opening := _OPENING_FENCE.search(line[-200:])):
-                fence = opening[1]
-                blocks.append((opening[2].lower(), []))
-        elif (bare := line.strip()).startswith(fence) or bare.removesuffix("</answer>").endswith(fence):
-            if not bare.startswith(fence):
-                blocks[-1][1].append(line[: line.rindex(fence)])
-            fence = ""
-        else:
-            blocks[-1][1].append(line)
-    blocks = [block for block in blocks if block[0] in languages] or blocks
-    return [textwrap.dedent("\n".join(lines)) for _, lines in blocks]
 
 
 def structured_answer(answer: Any) -> Any:

@@ -173,5 +173,5 @@ def _on_its_own_line(text: str) -> str:
 def _contrasts(text: str, first: Span, second: Span) -> bool:
     """Whether the second only sets off the first, as in "63, not 62"."""
     gap = text[first.end : second.start]
-    is_near = len(gap) < 40 and not re.search(r"[.!?\n]", gap)
-    return is_near and first.text != second.text and stance(gap, "") == "negated"
+    is_near = len(gap) < 40 and not re.search(r"[?\n]", gap)
+    return is_near and first.text != second.text and stance(gap, text[second.end :]) == "negated"

@@ -149,6 +149,8 @@ def joins_rivals(gap: str, after: str) -> bool:
 
 def _are_joined(text: str, a: Span, b: Span) -> bool:
     gap = text[a.end : b.start]
+    if ";" in gap and stance("", text[b.end :]) == "negated":
+        return False  # "63; 62 is wrong"
     are_numbers = _ONLY_NUMBERS.fullmatch(a.text) and _ONLY_NUMBERS.fullmatch(b.text)
     if not re.search("[a-z]", gap) and not are_numbers:
         return "," in gap and "\n" not in gap and not gap.strip(", ")  # lines of working are not a list

@@ -33,6 +33,7 @@ sendto recvfrom recvmsg getsockname getpeername getsockopt shutdown
 """.split()
 _IGNORED = ("fchmod", "fchown", "flock")
 """These succeed and do nothing. Libraries make them in passing, when they copy a file or open a database."""
+_SYSTEM_FILES = ("/etc/ld.so.cache", "/etc/mime.types", "/dev/urandom", "/dev/zero", "/usr/share/zoneinfo")
 _AS_A_TREE = 2
 _CLONE_THREAD = 0x10000
 _NOT_STANDARD = ("site-packages", "dist-packages", "test")
@@ -112,7 +113,7 @@ def toolchain_jails(toolchain: Toolchain, build_folder: str) -> dict[str, dict[s
 
 def _jail(readable: Iterable[str | Path], executable: list[str]) -> dict[str, Any]:
     """The arguments of `confinement.Jail`, with the system's libraries added."""
-    paths = {Path(path) for path in ("/etc/ld.so.cache", "/dev/urandom", "/dev/zero", "/usr/share/zoneinfo")}
+    paths = {Path(path) for path in _SYSTEM_FILES}
     for folder in map(Path, ("/usr/local/lib", "/usr/lib", "/usr/lib64", "/lib", "/lib64")):
         paths.update(folder.glob("*.so*"), folder.glob("*-linux-gnu"))
     paths.update(map(Path, readable))

@@ -4,6 +4,7 @@ import fcntl
 import hashlib
 import os
 import re
+import resource
 import shlex
 import shutil
 import subprocess
@@ -13,6 +14,7 @@ from functools import cache
 from pathlib import Path
 
 from rewardline_server.sandbox.errors import SandboxError
+from rewardline_server.sandbox.inside.confinement import STACK_BYTES
 
 Command = tuple[str, ...]
 
@@ -23,6 +25,7 @@ COMMON_HEADERS = "".join(
     "set sstream stack string unistd.h unordered_map unordered_set vector".split()
 )
 """Even precompiled, the whole library takes several times as long as these do."""
+_NODE_THREADS = 3
 
 # g++ takes a precompiled header only for a file's first include. `ciso646` is empty, so programs do not use it.
 _PRECOMPILED = {"bits/stdc++.h": "#include <bits/stdc++.h>\n", "ciso646": COMMON_HEADERS}
@@ -54,12 +57,14 @@ def version(command: str) -> str | None:
 @cache
 def find_node() -> Toolchain:
     _require("node", "nodejs")
-    node = _output("node", "--print", "process.execPath").strip()  # version managers put a shim on the PATH
-    flags = ("--max-old-space-size={memory_mb}", "--stack-size=100000", "--v8-pool-size=1", "--random-seed=1")
+    flags = ("--stack-size=100000", "--v8-pool-size=1", "--random-seed=1", "--no-warnings")
+    # Version managers put a shim on the PATH, and what node reserves differs from version to version.
+    report = "[process.execPath, fs.readFileSync('/proc/self/statm', 'utf8')].join('\\n')"
+    node, pages = _output("node", *flags, "--print", report).strip().split("\n")[-2:]
     return Toolchain(
-        run=(node, *flags, "--no-warnings", f"--openssl-config={os.devnull}"),
+        run=(node, *flags, "--max-old-space-size={memory_mb}", f"--openssl-config={os.devnull}"),
         libraries=("/usr/share/nodejs",),  # Debian keeps parts of node here
-        reserved_mb=1024,
+        reserved_mb=(int(pages.split()[0]) * resource.getpagesize() + _NODE_THREADS * STACK_BYTES) >> 20,
     )
 
 
@@ -142,7 +147,7 @@ def _output(*command: str) -> str:
             command,
             stdin=subprocess.DEVNULL,
             stderr=subprocess.STDOUT,
-            env=os.environ | {"LC_ALL": "C", "NODE_NO_WARNINGS": "1"},
+            env=os.environ | {"LC_ALL": "C", "MALLOC_ARENA_MAX": "1"},
             text=True,
         )
     except (OSError, subprocess.CalledProcessError) as error:

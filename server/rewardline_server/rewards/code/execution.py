@@ -46,11 +46,15 @@ class Execution:
     def run(self, suite: Suite, source: str, language: Language | None) -> Report:
         """With no `language`, the program is Python."""
         if suite.is_stdio:
-            return self._run_script(suite, source, language), describe_cases(suite)
-        if language:
+            outcomes, tests = self._run_script(suite, source, language), describe_cases(suite)
+        elif language:
+            outcomes = self._run_harness(suite, source, language)
             tests = [Description({"test": test.strip()}) for test in suite.sources]
-            return self._run_harness(suite, source, language), tests
-        return self._run_python_tests(suite, source)
+        else:
+            outcomes, tests = self._run_python_tests(suite, source)
+        if language and all(map(scores.is_failure, outcomes)):
+            _check_toolchain(language, not suite.is_stdio, self.isolated, self.memory_mb)
+        return outcomes, tests
 
     def judge(self, suite: Suite) -> Callable[[bytes | TestResult, Case], TestResult]:
         if suite.checker:
@@ -119,10 +123,7 @@ class Execution:
         toolchain = language.find_toolchain()
         sandbox = self._sandbox(toolchain=toolchain)
         with closing(build_and_run(sandbox, toolchain, language.file_name(source), source, inputs)) as runs:
-            outcomes = self._collect((judge(run, at) for at, run in enumerate(runs)), sandbox)
-        if all(map(scores.is_failure, outcomes)):
-            _check_toolchain(language, self.isolated, self.memory_mb)
-        return outcomes
+            return self._collect((judge(run, at) for at, run in enumerate(runs)), sandbox)
 
     def _sandbox(self, with_pytest: bool = False, toolchain: Toolchain | None = None) -> Sandbox:
         launcher = shared_launcher(self.isolated, () if toolchain else self.packages, with_pytest, toolchain)
@@ -147,10 +148,13 @@ def describe_cases(suite: Suite) -> list[Description]:
 
 
 @cache
-def _check_toolchain(language: Language, isolated: bool, memory_mb: int) -> None:
+def _check_toolchain(language: Language, with_tests: bool, isolated: bool, memory_mb: int) -> None:
     """A toolchain that cannot work in the sandbox would otherwise give every program 0."""
-    toolchain, source = language.find_toolchain(), language.prints_one
+    toolchain = language.find_toolchain()
+    source, (stdin,) = (
+        language.add_tests("", Suite(sources=[";"])) if with_tests else (language.prints_one, [""])
+    )
     sandbox = Sandbox(shared_launcher(isolated, (), False, toolchain), Budget(10, 10), memory_mb)
-    (run,) = build_and_run(sandbox, toolchain, language.file_name(source), source, [""])
+    (run,) = build_and_run(sandbox, toolchain, language.file_name(source), source, [f"\n{stdin}"])
     if isinstance(run, TestResult):
         raise SandboxError(f"{language.command} fails in the sandbox even on a right program: {run.message}")

@@ -19,6 +19,7 @@ from rewardline_server.sandbox.runs import NEVER_USED
 _PATCH_BY_NAME = re.compile(r"""\b(?:patch|setattr)\(\s*(?:__name__\s*\+\s*)?f?["']([\w.{}]+)""")
 _PATCH_OF_OBJECT = re.compile(r"""\b(?:patch\.object|monkeypatch\.setattr)\(\s*([\w.]+)\s*,\s*["'](\w+)""")
 _CAPTURES = re.compile(r"\b(?:pytest\.warns|caplog|assertWarns|assertLogs)\b")
+_READS_STATE = re.compile(r"\bassert.{0,200}?\b(sys\.path|sys\.modules)\b")
 _CONSOLE = ("builtins.print", "builtins.input", "sys.stdin", "sys.stdout", "sys.stderr")
 _MAY_CHANGE = {
     "files": re.compile(
@@ -103,7 +104,7 @@ def _job(suite: Suite, entry_point: str, sources: list[CompiledTests], text: str
 
 def _shared_state(text: str) -> list[str]:
     """What the tests mock or capture. From their own process, that works only for the console."""
-    targets = _PATCH_BY_NAME.findall(text) + _CAPTURES.findall(text)
+    targets = _PATCH_BY_NAME.findall(text) + _CAPTURES.findall(text) + _READS_STATE.findall(text)
     for owner, name in _PATCH_OF_OBJECT.findall(text):
         root = owner.partition(".")[0]
         is_imported = re.search(rf"(?m)^\s*(?:from (?!solution\b)\S+ )?import .*\b{root}\b", text)

@@ -23,6 +23,10 @@ _REFUSED = re.compile(
     r"\b(?:os\.(?:utime|symlink|link|fork|system|popen)|subprocess\.(?:run|call|Popen|check_\w+)|socket\.socket)(?=\()"
     r"|(?<=\.)(?:chmod|symlink_to|st_mode)\b|\bmultiprocessing\.\w+"
 )
+_IN_TMP, _MAKES_FILES = (
+    re.compile(r"""["']/tmp[/"']"""),
+    re.compile(r"\b(?:open|mkdir|makedirs|remove|rmtree)\("),
+)
 _REFUSED_IMPORT = re.compile(
     r"(?m)^(?:import|from) (subprocess|multiprocessing|socket|urllib\.request|smtplib)\b"
 )
@@ -79,9 +83,11 @@ def uses_program(text: str) -> bool:
 
 
 def refused_call(tests: list[str], starter_code: str) -> str:
-    """A use of processes, the network, links, or files' modes and dates, which would fail every program."""
+    """A use of processes, the network, /tmp, links, or files' modes and dates, which would fail every program."""
     if imported := _REFUSED_IMPORT.search(starter_code):
         return imported[1]
+    if any(_IN_TMP.search(text) and _MAKES_FILES.search(text) for text in tests):
+        return "/tmp"
     with warnings.catch_warnings(action="ignore"), suppress(SyntaxError):
         nodes: list[ast.AST] = [ast.parse(text) for text in tests if _REFUSED.search(text)]
         while nodes:

@@ -11,6 +11,8 @@ _CAPABILITY_VERSION_3 = 0x20080522
 _LANDLOCK_CREATE_RULESET, _LANDLOCK_GET_VERSION = 444, 1
 FILE_BYTES = 16 << 20
 OPEN_FILES = 64
+STACK_BYTES = 120 << 20
+"""For deep recursion. Linux leaves at least 128 MB free below a process's stack."""
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _prctl, _capset = _libc.prctl, _libc.capset
@@ -54,6 +56,13 @@ class Jail:
         _check(_capset(struct.pack("Ii", _CAPABILITY_VERSION_3, 0), bytes(24)), "dropping capabilities")
         self._files.apply()
         _check(_prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, self._header, 0, 0), "seccomp")
+
+
+def raise_inherited_limits() -> None:
+    """A program gets a deep stack, and is not held to the worker's own limit on memory."""
+    stack, data = (resource.getrlimit(kind)[1] for kind in (resource.RLIMIT_STACK, resource.RLIMIT_DATA))
+    resource.setrlimit(resource.RLIMIT_STACK, (STACK_BYTES if stack < 0 else min(STACK_BYTES, stack), stack))
+    resource.setrlimit(resource.RLIMIT_DATA, (data, data))
 
 
 def limit(memory_bytes: int, cpu_seconds: int, file_bytes: int) -> None:

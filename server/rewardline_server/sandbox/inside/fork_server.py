@@ -7,7 +7,6 @@ import _socket
 import gc
 import os
 import random
-import resource
 import signal
 import site
 import sys
@@ -26,8 +25,6 @@ from rewardline_server.sandbox.inside import (
 )
 
 CONTROL, PEER = 3, 4
-STACK_BYTES = 120 << 20
-"""For deep recursion. Linux leaves at least 128 MB free below a process's stack."""
 _SEEDED = random.Random(0)
 
 
@@ -84,10 +81,7 @@ def _prepare(settings: dict[str, Any]) -> dict[str, confinement.Jail]:
     }
     if jails:
         adaptations.install(settings["root"], settings["packages"], settings["packages_path"])
-    ceiling = resource.getrlimit(resource.RLIMIT_STACK)[1]
-    resource.setrlimit(
-        resource.RLIMIT_STACK, (STACK_BYTES if ceiling < 0 else min(STACK_BYTES, ceiling), ceiling)
-    )
+    confinement.raise_inherited_limits()
     sys.path[:] = standard + settings["packages_path"]
     sys.argv[:] = [""]
     sys.set_int_max_str_digits(0)

@@ -4,6 +4,7 @@ import copy
 import operator
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from enum import Enum, EnumType, Flag
 from functools import cache, partial
 from importlib import import_module
@@ -21,6 +22,11 @@ _UNARY: dict[str, Callable[..., Any]] = {
 # An impostor would be asked to judge itself by these methods of `str` and `set`.
 _JUDGING = ("startswith", "endswith", "issubset", "issuperset", "isdisjoint")
 _FORWARDED = (Exception, SystemExit)
+_SIMPLE = (str, int, float, bytes)
+_NEVER_HANDLES = (*_SIMPLE, type, dict, list, tuple, set)
+"""A handle may not pass for one of these. A `Counter`, for one, would show it the expected keys."""
+_TEST_RUNNERS = ("unittest", "pytest", "_pytest", "pluggy", "bdb", "rewardline_server")
+"""Their exceptions skip or end a test, so the program may not raise them."""
 _BUILT_IN_CLASSES = {
     kind.__name__: kind for kind in (FunctionType, GeneratorType, enumerate, filter, map, zip)
 }
@@ -43,12 +49,8 @@ class Handle:
     @property  # type: ignore[misc]
     def __class__(self) -> type:  # type: ignore[override]
         """For `isinstance`: the object's class, if this process has imported the same one."""
-        module, _, name = self.__class_name.rpartition(".")
-        names = (
-            _BUILT_IN_CLASSES if module == "builtins" else getattr(sys.modules.get(module), "__dict__", {})
-        )
-        kind = names.get(name)
-        return kind if issubclass(type(kind), type) and not issubclass(kind, type) else Handle
+        kind = _loaded_class(self.__class_name)
+        return kind if kind and not issubclass(kind, _NEVER_HANDLES) else Handle
 
     def __get__(self, instance: Any, owner: Any = None) -> Any:
         """A function binds as a method, as one that a decorator returns must."""
@@ -84,6 +86,8 @@ class Handle:
         self._ask("exit")  # it is not shown the error, which it could suppress
 
     def __instancecheck__(self, instance: Any) -> bool:
+        if hasattr(type(instance), "_fields"):  # the copy of a named tuple keeps only its class's name
+            return bool(type(instance).__name__ == self.__name__)
         return type(instance) is Handle and self._ask("isinstance", instance) is True
 
     def __eq__(self, other: object) -> bool:
@@ -109,6 +113,48 @@ def _forward(name: str, binary: bool) -> None:
 
 for _name in (*_UNARY, *_BINARY):
     _forward(_name, _name in _BINARY)
+
+
+def _loaded_class(full_name: str) -> type | None:
+    """This process's class of that name. Starter code defines its classes in both the program and the tests."""
+    module, _, name = full_name.rpartition(".")
+    owner = sys.modules.get("tests" if module == "program" else module)
+    kind = (_BUILT_IN_CLASSES if module == "builtins" else getattr(owner, "__dict__", {})).get(name)
+    return kind if issubclass(type(kind), type) else None
+
+
+def _exception_class(full_name: str, base: Any) -> type:
+    """A class for `except` to match: this process's own, or else a new one of the same name and ancestry."""
+    kind = _loaded_class(full_name)
+    packages = {each.__module__.partition(".")[0] for each in kind.__mro__} if kind else set()
+    if kind and issubclass(kind, Exception) and packages.isdisjoint(_TEST_RUNNERS):
+        return kind
+    is_known = isinstance(base, type) and issubclass(base, Exception)
+    return type(full_name.rpartition(".")[2], (base if is_known else Exception,), {})
+
+
+def _describe_error(error: BaseException) -> tuple[type, tuple[Any, ...], dict[str, Any]]:
+    arguments = error.args if all(isinstance(each, _SIMPLE) for each in error.args) else (str(error),)
+    fields = vars(error) | (
+        {"filename": error.filename} if isinstance(error, OSError) and error.filename else {}
+    )
+    return (
+        type(error),
+        arguments,
+        {name: value for name, value in fields.items() if isinstance(value, _SIMPLE)},
+    )
+
+
+def _rebuild_error(kind: type[BaseException], arguments: tuple[Any, ...], fields: dict[str, Any]) -> Any:
+    error = kind.__new__(kind, *arguments)
+    error.args = arguments
+    if kind.__module__ == "builtins":  # another class may take other arguments than it keeps
+        with suppress(TypeError):
+            kind.__init__(error, *arguments)
+    for name, value in fields.items():
+        if not name.startswith("_"):
+            setattr(error, name, value)
+    return error
 
 
 def _state(value: Any) -> tuple[type, dict[str, Any]]:
@@ -165,14 +211,14 @@ class Link:
         try:
             kind, encoded, changes = message
             for at, content in changes:
-                if isinstance(values[at], plain_data.MUTABLE):
+                if plain_data.is_mutable(values[at]):
                     plain_data.refill(values[at], self._decode(content))
-            if kind == "argument" and isinstance(values[encoded], plain_data.MUTABLE):
+            if kind == "argument" and plain_data.is_mutable(values[encoded]):
                 return values[encoded]
             value = self._decode(encoded)
             if kind == "return":
                 return value
-            error = value[0](*value[1]) if issubclass(value[0], _FORWARDED) else None
+            error = _rebuild_error(*value) if issubclass(value[0], _FORWARDED) else None
         except Exception:
             error = None
         if not isinstance(error, _FORWARDED):
@@ -200,7 +246,7 @@ class Link:
         except Exception:
             self._disconnect("sent a malformed call")
         given_nodes = self._nodes_received
-        mutable = [at for at, value in enumerate(values) if isinstance(value, plain_data.MUTABLE)]
+        mutable = [at for at, value in enumerate(values) if plain_data.is_mutable(value)]
         try:
             result = self.perform(operation, values[:split], keywords)
             same = [at for at in mutable if values[at] is result]
@@ -209,8 +255,7 @@ class Link:
             reply = [*outcome, [[at, content] for at, content in after if content != encoded[at]]]
         except _FORWARDED as error:
             error.__traceback__ = None  # after a MemoryError, its frames hold the memory
-            plain = all(isinstance(each, str | int | float) for each in error.args)
-            reply = ["raise", self._encode((type(error), error.args if plain else (str(error),))), []]
+            reply = ["raise", self._encode(_describe_error(error)), []]
         self._mirror.send_again(given_nodes)
         self._send(reply)
 
@@ -235,7 +280,7 @@ class Link:
         self._exported[id(value)] = value
         if isinstance(value, type) and issubclass(value, Exception):
             base = next(base for base in value.__bases__ if issubclass(base, Exception))
-            return ["exception", id(value), value.__name__, self._encode(base)]
+            return ["exception", id(value), f"{value.__module__}.{value.__name__}", self._encode(base)]
         kind = type(value)
         # Replicas go only to the program: the tests never build anything from its description.
         if not self._trusts_peer:
@@ -265,10 +310,8 @@ class Link:
 
     def _stand_in(self, kind: str, number: int, description: list[Any]) -> Any:
         match [kind, *description]:
-            case ["exception", name, encoded]:  # a class of the same name and ancestry, for `except` to match
-                base = self._decode(encoded)
-                is_known = isinstance(base, type) and issubclass(base, Exception)
-                return type(name, (base if is_known else Exception,), {})
+            case ["exception", str(name), base]:
+                return _exception_class(name, self._decode(base))
             case ["function", encoded] if self._trusts_peer:
                 original = Handle(self, False, "")
                 self._numbers[id(original)] = number

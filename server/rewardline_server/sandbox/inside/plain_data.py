@@ -38,7 +38,7 @@ _RECORDS: dict[str, Callable[[Any], tuple[Any, ...]]] = {
 # pytest's `tmpdir`, and where Python 3.13 keeps its paths.
 _OTHER_NAMES = dict.fromkeys(("_pytest._py.path.LocalPath", "pathlib._local.PosixPath"), "pathlib.PosixPath")
 _SCALARS = {type(None), bool, int, float, str}
-MUTABLE = (list, dict, set, deque, bytearray)
+_MUTABLE = (list, dict, set, deque, bytearray)
 
 
 def encode(value: Any, other: Other) -> Any:
@@ -67,7 +67,8 @@ def encode(value: Any, other: Other) -> Any:
         if issubclass(kind, base):
             return [name, [[encode(key, other), encode(item, other)] for key, item in base.items(value)]]
     if (numpy := sys.modules.get("numpy")) and issubclass(kind, numpy.ndarray | numpy.generic):
-        return ["ndarray", value.dtype.name, list(value.shape), encode(value.tolist(), other)]
+        dtype = encode(value.dtype.descr, other) if value.dtype.names else value.dtype.name
+        return ["ndarray", dtype, list(value.shape), encode(value.tolist(), other)]
     if issubclass(kind, int):
         return ["int", hex(value)]
     if issubclass(kind, float | str):
@@ -119,6 +120,10 @@ def decode(data: Any, other: Other) -> Any:
             return getattr(import_module(module), kind)(*(decode(part, other) for part in parts))
         case ["ndarray", str(), [], item] if "numpy" not in sys.modules:  # no test can ask for its type
             return decode(item, other)
+        case ["ndarray", list(fields), shape, items]:
+            return (
+                import_module("numpy").array(decode(items, other), decode(fields, other)).reshape(shape)[()]
+            )
         case ["ndarray", str(dtype), shape, items]:
             return _array(decode(items, other), dtype).reshape(shape)[()]
     return other(data)
@@ -139,7 +144,21 @@ def _array(items: Any, dtype: str) -> Any:
     return array
 
 
+def is_mutable(value: Any) -> bool:
+    """Whether a change to an argument of this kind is copied back."""
+    numpy = sys.modules.get("numpy")
+    return issubclass(type(value), _MUTABLE) or bool(
+        numpy and type(value) is numpy.ndarray and value.flags.writeable
+    )
+
+
 def refill(target: Any, content: Any) -> None:
     """Repeat on `target` a change that the other side made to its copy."""
+    if not isinstance(target, _MUTABLE):
+        target.flat = content
+        return
     target.clear()
-    (target.update if isinstance(target, dict | set) else target.extend)(content)
+    if isinstance(target, dict | set):
+        target.update(content)
+    else:
+        target.extend(content)

@@ -76,6 +76,28 @@ print(*sqlite3.connect('db').execute('select n from t').fetchone())"""
             "f = lambda point: vars(point)",
             "class P: pass\np = P(); p.x, p._y = 1, 2; assert f(p) == {'x': 1}",
         ),
+        (
+            "import json\nf = json.loads",
+            "try: f('{')\nexcept json.JSONDecodeError as error: assert error.pos == 1\nelse: 1 / 0",
+        ),
+        (
+            "f = bytes.decode",
+            "try: f(b'\\xff')\nexcept UnicodeError as e: assert 'utf-8' in str(e)\nelse: 1 / 0",
+        ),
+        (
+            "f = open",
+            "try: f('gone')\nexcept OSError as e: assert 'gone' in str(e) and e.errno == 2\nelse: 1 / 0",
+        ),
+        (
+            "import collections as c\nP = c.namedtuple('P', 'x')\nf = lambda: P(1)",
+            "assert isinstance(f(), P)",
+        ),
+        ("def f(a): a[0, 1] = 5", "f(a := np.eye(2)); assert a.tolist() == [[1, 5], [0, 1]]"),
+        (
+            "import numpy as np\nf = lambda: np.array([(1, 'a')], [('n', int), ('s', 'U3')])",
+            "assert f()['s'][0] == 'a'",
+        ),
+        ("from mimetypes import guess_type as f", "assert f('a.txt')[0] == 'text/plain'"),
         ("try: import psutil\nexcept ImportError: f = lambda: 1", "assert f() == 1"),
     ],
 )
@@ -91,6 +113,8 @@ def test_values_keep_their_types_and_uses(program, test):
         (["try: f([queue.Queue()])\nexcept BaseException: pass"], "pass a Queue"),
         (["os.chmod('a', 0o444); assert f('a')"], "`chmod`"),
         ({"test": "assert f()", "starter_code": "import subprocess\ndef f():"}, "`subprocess`"),
+        (["f('lib'); assert 'lib' in sys.path"], "sys.path"),
+        (["os.makedirs('/tmp/data'); assert f('/tmp/data')"], "/tmp"),
         (["with patch.object(os.path, 'exists'): assert f()"], "os.path.exists"),
         (["with patch(__name__ + '.helper'): assert f()"], "helper"),
     ],
@@ -98,6 +122,24 @@ def test_values_keep_their_types_and_uses(program, test):
 def test_tests_that_no_program_could_pass_are_invalid(answer, reason):
     with pytest.raises(InvalidTask, match=reason):
         grade("f = lambda *_: 1", answer)
+
+
+def test_classes_in_the_starter_code_are_the_same_for_program_and_tests():
+    answer = {
+        "starter_code": "class Odd(Exception): pass\nclass Box: pass\ndef f(n):\n",
+        "test": "assert isinstance(f(2), Box)\ntry: f(1)\nexcept Odd: pass\nelse: 1 / 0",
+    }
+    assert grade("    if n % 2: raise Odd\n    return Box()", answer).value == 1
+
+
+@pytest.mark.parametrize(
+    "name", ["unittest.case._ShouldStop", "rewardline_server.sandbox.inside.tester.Skipped"]
+)
+def test_a_program_cannot_raise_what_ends_a_test(name):
+    module, _, kind = name.rpartition(".")
+    program = f"def f(): raise type({kind!r}, (Exception,), {{'__module__': {module!r}}})"
+    tests = "import unittest\nclass T(unittest.TestCase):\n    def test(self): assert f() == 1"
+    assert [grade(program, answer).value for answer in (tests, ["assert f() == 1"])] == [0, 0]
 
 
 def test_a_program_cannot_make_the_tests_pass_it_something_unusable():

@@ -1,11 +1,14 @@
 """Other languages, against a stand-in that speaks SandboxFusion's protocol. A program names its own fate."""
 
+import asyncio
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from rewardline import Sample
+from rewardline_server.rewards.code.reward import Code
 from tests.harness import serve
 
 
@@ -16,8 +19,10 @@ def step(status="Finished", return_code=0, stdout="", stderr=""):
 class StandIn(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        assert (self.path, request["language"], "memory_limit_MB" in request) == ("/run_code", "cpp", False)
+        assert (self.path, "memory_limit_MB" in request) == ("/run_code", False)
+        assert request["language"] == ("nodejs" if request["code"] == "three" else "cpp")
         reply = {
+            "three": {"status": "Success", "run_result": step(stdout="3")},
             "echo": {
                 "status": "Success",
                 "compile_result": step(),
@@ -64,3 +69,11 @@ def test_the_programs_faults_score_and_the_servers_do_not(tmp_path, stand_in):
     ]
     assert [each["status"] for each in components[3:]] == ["error"] * 3
     assert "disk full" in components[3]["reason"]
+
+
+def test_a_js_block_is_the_program_and_a_checker_judges_its_output(stand_in):
+    checker = "import sys\nprint(int(6 % int(open(sys.argv[3]).read()) == 0))"
+    answer = {"inputs": ["6"], "outputs": ["2"], "checker": checker}
+    sample = Sample(completion="```js\nthree\n```\nIt prints:\n```\n3\n```", answer=answer)
+    (score,) = asyncio.run(Code(language="javascript", sandbox_url=stand_in).call_remote([sample], 10))
+    assert score.value == 1

@@ -5,9 +5,9 @@ teacher: {model: run/final}
 data:
   train: data/train.jsonl
   eval: {path: data/test.jsonl, rewards: [math]}  # only to measure it
-steps: 20
-prompts_per_step: 16
-group_size: 2
+steps: 12
+prompts_per_step: 8
+group_size: 4
 max_new_tokens: 20
 learning_rate: 1e-5
 eval: {greedy: true}

@@ -43,7 +43,8 @@ def _join(passes: Sequence[Tensor], lengths: list[list[int]]) -> Tensor:
     sequences = [row for output in passes for row in output]
     sizes = [size for episode in lengths for size in episode]
     # An empty pass adds no token, but stays in the graph, so that this rank joins its backward pass too.
-    flat = torch.cat([row[:size] for row, size in zip_longest(sequences, sizes, fillvalue=0)])
+    sizes += [0] * (len(sequences) - len(sizes))
+    flat = torch.cat([row[:size] for row, size in zip(sequences, sizes, strict=True)])
     return pad_sequence(list(flat.split([sum(episode) for episode in lengths] or [0])), batch_first=True)
 
 

@@ -48,7 +48,7 @@ def test_eval_runs_on_a_shipped_config(path, shared_service, tmp_path, monkeypat
     overrides = [f"model={model}", "generator=transformers", "device=cpu", "max_new_tokens=2", "eval.limit=1"]
     overrides += ["reward.config=null", f"reward.url={shared_service.url}"]
     if not (config.eval_sources and config.eval_sources[0].path.exists()):
-        row = {"prompt": "What is 1 + 1?", "answer": "2"}
+        row = {"prompt": [{"role": "user", "content": "What is 1 + 1?"}], "answer": "2"}
         for reward in config.reward.rewards or ():
             row |= ANSWERS.get(RewardSpec.model_validate(reward).type, {})
         (tmp_path / "test.jsonl").write_text(json.dumps(row))

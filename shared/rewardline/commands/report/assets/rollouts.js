@@ -93,7 +93,7 @@ function textsOf({ text, messages = [], parts }) {
 }
 
 function messageTexts({ reasoning, text, calls }) {
-  return [reasoning, text, ...calls.flatMap((call) => [call.name, call.arguments, call.result])];
+  return [reasoning, text, ...calls.flatMap((call) => [call.name, call.result, ...call.arguments.flatMap(Object.values)])];
 }
 
 // A search that finds nothing must not suggest that the run has nothing.

@@ -24,7 +24,7 @@ _OUT_OF_MEMORY = re.compile(r"bad_alloc|out of memory|allocation failed", re.IGN
 def build_and_run(
     sandbox: Sandbox, toolchain: Toolchain, file_name: str, source: str, inputs: Iterable[str]
 ) -> Generator[bytes | TestResult, None, None]:
-    """For each input, what the program wrote or how it failed."""
+    """Yield the program's output, or its failure, for each input."""
     folder = Path(sandbox.launcher.folder("compiler"))
     try:
         try:

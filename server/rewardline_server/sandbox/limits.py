@@ -34,11 +34,11 @@ class Budget:
     test_seconds: float
     total_seconds: float
     abandoned: threading.Event | None = None
-    """Another thread sets it when no one waits for the result."""
+    """Set by another thread when no one waits for the result."""
     spent: float = 0.0
     asleep: float = 0.0
     overhead: float = 0.0
-    """What the tests and the copying of values took, for which the program is not charged."""
+    """Seconds spent on the tests and on copying values. The program is not charged for them."""
 
     @property
     def is_spent(self) -> bool:

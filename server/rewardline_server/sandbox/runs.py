@@ -56,7 +56,7 @@ class ScriptRun:
 
 @dataclass(frozen=True)
 class _Report:
-    """What the tests' process says of one step. Beyond a test's verdicts, it may say `invalid` or `disconnected`."""
+    """The tester's report on one step. Its verdict is a test's, or else `invalid` or `disconnected`."""
 
     verdict: str
     message: str = ""
@@ -76,7 +76,7 @@ class Sandbox:
     file_bytes: int = FILE_BYTES
 
     def run_script(self, program: Program, stdin: str) -> bytes | TestResult:
-        """What the program wrote, or how it failed."""
+        """Return the program's output, or its failure."""
         run = self._run("candidate", {"task": "script", "program": program._asdict()}, stdin)
         if run.exceeded:
             return TestResult(run.exceeded.verdict, run.exceeded.message)
@@ -158,7 +158,7 @@ class Sandbox:
             serve = {"task": "serve", "program": program._asdict(), "shares_folder": shares_folder}
             role = "tests" if shares_folder else "candidate"
             candidate = self._spawn(stack, role, serve, streams, left.fileno())
-            is_stateless = job["stateless"] and self.launcher.isolated
+            is_stateless = bool(job["stateless"]) and self.launcher.isolated
             tester = self._start_tester(job, nowhere.fileno(), right.fileno(), is_stateless)
         session = _Session(self.budget, candidate, tester, streams[2])
         stack.callback(lambda: self._release(tester, is_stateless and session.is_reusable))

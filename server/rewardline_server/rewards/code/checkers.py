@@ -14,7 +14,7 @@ REMEMBERED = 10_000
 
 _FULL_MARKS = (1, 100)
 _full_marks: dict[bytes, float] = {}
-"""For each task that has been validated, what its checker prints for a right output."""
+"""Maps each validated task to the number that its checker prints for a right output."""
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ class OutputJudge:
     tolerance: float | None
     by_lines: bool
     task_has_reals: bool
-    """Then an expected `3` is the real number 3, and `3.0` is right."""
+    """Some expected output is a real number, so `3.0` is right for `3`."""
 
     @classmethod
     def for_suite(cls, suite: Suite, tolerance: float | None) -> Self:

@@ -10,7 +10,13 @@ from typing import Any
 
 from rewardline import InvalidTask
 from rewardline_server.rewards.code.scores import Description
-from rewardline_server.rewards.code.sources import CompiledTests, read_source, refused_call, uses_program
+from rewardline_server.rewards.code.sources import (
+    CompiledTests,
+    function_under_test,
+    read_source,
+    refused_call,
+    uses_program,
+)
 from rewardline_server.rewards.code.stateless import is_stateless
 from rewardline_server.rewards.code.suites import Case, Suite, parse_json
 from rewardline_server.sandbox.inside import wire
@@ -29,7 +35,7 @@ _MAY_CHANGE = {
     "random": re.compile(r"\bseed\("),
     "numpy.random": re.compile(r"\b(np|numpy)\.random\.seed\("),
 }
-"""What in the tests' source says that the program's process must follow theirs. Following has a cost."""
+"""Signs that the tests change state which the program's process must copy. Copying has a cost."""
 _TAKES_NODES = re.compile(r"(?m)^\s*def .*\b(ListNode|TreeNode)\b")
 
 
@@ -62,6 +68,8 @@ def plan_calls(suite: Suite, entry_point: str, tolerance: float | None) -> Suite
 def plan_sources(suite: Suite, shared_process: bool, isolated: bool) -> SuitePlan:
     text, entry_point = "\n".join(suite.setup + suite.sources), suite.entry_point
     sources = [read_source(source, entry_point) for source in suite.sources]
+    if suite.is_file and not entry_point and (entry_point := function_under_test(suite.sources[0])):
+        sources = [read_source(suite.sources[0], entry_point)]
     if shared_process and not entry_point and not any(map(uses_program, suite.setup + suite.sources)):
         raise InvalidTask(NEVER_USED)
     if not shared_process and (shared := _shared_state(text)):
@@ -103,7 +111,7 @@ def _job(suite: Suite, entry_point: str, sources: list[CompiledTests], text: str
 
 
 def _shared_state(text: str) -> list[str]:
-    """What the tests mock or capture. From their own process, that works only for the console."""
+    """The names that the tests mock or capture. From their own process, that works only for the console."""
     targets = _PATCH_BY_NAME.findall(text) + _CAPTURES.findall(text) + _READS_STATE.findall(text)
     for owner, name in _PATCH_OF_OBJECT.findall(text):
         root = owner.partition(".")[0]

@@ -14,7 +14,7 @@ from rewardline_server.rewards.code.sources import undefined_names
 from rewardline_server.rewards.code.suites import Suite
 
 MAX_BLOCKS = 20
-"""Only this many, from the end, are considered."""
+"""Only the last blocks are considered."""
 
 _DEFINITION = re.compile(r"(?m)^[ \t]*(?:async +)?(?:def|class) +(\w+)")
 _READS = re.compile(r"\b(input|stdin|fileinput)\b|\b(open|read)\(\s*0\b")

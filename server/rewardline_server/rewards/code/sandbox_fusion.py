@@ -15,7 +15,7 @@ _ITS_NAMES = {"javascript": "nodejs", "r": "R"}
 async def run(
     url: str, program: str, language: str, inputs: list[str], seconds: float
 ) -> list[bytes | TestResult]:
-    """For each input, what the program wrote or how it failed."""
+    """Return the program's output, or its failure, for each input."""
     # No memory limit is sent: the server applies it to address space, where Java, Node and rustc cannot start.
     request = {
         "code": program,

@@ -12,9 +12,9 @@ from rewardline_server.sandbox.runs import SHOWN, TestResult
 TESTS_LISTED = 1000
 TESTS_NAMED = 32
 TESTS_EXPLAINED = 10
-"""This many of the first tests, and as many failures."""
+"""Number of first tests, and of failures, that are shown in full."""
 TEXT_BYTES = 32_000
-"""For all the texts in `details`."""
+"""Maximum size of all the texts in `details`."""
 
 _CAUSES = {
     r"ModuleNotFoundError: No module named '(\w+)'": r"the program imports '\1', which the config's `packages` lack",

@@ -1,4 +1,4 @@
-"""What can be learned from the source of tests without running it."""
+"""Reads the source of Python tests without running it."""
 
 import ast
 import builtins
@@ -82,6 +82,13 @@ def uses_program(text: str) -> bool:
     return bool(names or re.search(r"\b(from|import)\s+solution\b", text))
 
 
+def function_under_test(text: str) -> str:
+    """A test file that never uses the program, and has one function besides its tests, holds a copy of it."""
+    names = re.findall(r"(?m)^def\s+(\w+)", text)
+    others = [name for name in names if not name.startswith("test")]
+    return others[0] if len(others) == 1 < len(names) and not uses_program(text) else ""
+
+
 def refused_call(tests: list[str], starter_code: str) -> str:
     """A use of processes, the network, /tmp, links, or files' modes and dates, which would fail every program."""
     if imported := _REFUSED_IMPORT.search(starter_code):
@@ -128,7 +135,7 @@ def _read_tree(tree: ast.Module, text: str, entry_point: str, filename: str) -> 
 
 
 def _without_main_guard(node: ast.stmt, has_tests: bool) -> list[ast.stmt]:
-    """What `if __name__ == "__main__"` holds is run, unless it only starts tests that will be run anyway."""
+    """The body of `if __name__ == "__main__"` is run, unless it only starts tests that will be run anyway."""
     if not (isinstance(node, ast.If) and ast.unparse(node.test) == "__name__ == '__main__'"):
         return [node]
     asserts = any(isinstance(each, ast.Assert) for each in ast.walk(node))

@@ -92,7 +92,7 @@ def _report(error: BaseException) -> int:
 
 
 def _print_traceback(error: BaseException, source: str) -> None:
-    """As Python would, without the sandbox's own frames."""
+    """Print the traceback as Python would, without the sandbox's own frames."""
     frames = error.__traceback__
     while frames and frames.tb_frame.f_code.co_filename != FILE:
         frames = frames.tb_next

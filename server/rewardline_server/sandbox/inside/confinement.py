@@ -12,7 +12,7 @@ _LANDLOCK_CREATE_RULESET, _LANDLOCK_GET_VERSION = 444, 1
 FILE_BYTES = 16 << 20
 OPEN_FILES = 64
 STACK_BYTES = 120 << 20
-"""For deep recursion. Linux leaves at least 128 MB free below a process's stack."""
+"""Allows deep recursion. Linux leaves at least 128 MB free below a process's stack."""
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _prctl, _capset = _libc.prctl, _libc.capset

@@ -47,8 +47,8 @@ class Handle:
         object.__setattr__(self, "_Handle__has_eq", has_eq)
 
     @property  # type: ignore[misc]
-    def __class__(self) -> type:  # type: ignore[override]
-        """For `isinstance`: the object's class, if this process has imported the same one."""
+    def __class__(self) -> type:
+        """Lets `isinstance` see the object's class, if this process has imported the same one."""
         kind = _loaded_class(self.__class_name)
         return kind if kind and not issubclass(kind, _NEVER_HANDLES) else Handle
 
@@ -196,7 +196,7 @@ class Link:
         self._exported: dict[int, Any] = {}
         self._imported: dict[int, Any] = {}
         self._numbers: dict[int, int] = {}
-        """For the `id` of each imported handle, its owner's number."""
+        """Maps the `id` of each stand-in to its owner's number."""
         self.calls = 0
         self.fault: str | None = None
         """Why the link is disconnected. It is kept, because a test's bare `except` would swallow `Disconnected`."""

@@ -19,7 +19,7 @@ _METHODS = {"stdin": "readline", "stdout": "write", "stderr": "write"}
 
 
 class Leader:
-    """In the tests' process. `follow` names what their source may change, besides the console."""
+    """Notices changes in the tests' process. `follow` names what may change, besides the console."""
 
     def __init__(self, follow: Sequence[str]) -> None:
         self._own_console = _console()
@@ -67,7 +67,7 @@ class Leader:
 
 
 class Follower:
-    """In the program's process."""
+    """Repeats those changes in the program's process."""
 
     def __init__(self) -> None:
         self._own_console = _console()

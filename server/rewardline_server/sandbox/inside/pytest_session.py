@@ -149,7 +149,7 @@ class PytestSession:
 
 
 def _is_imported_test(name: str, value: Any) -> bool:
-    """As after `from heapq import merge as test_merge`."""
+    """Whether a library's function is only named like a test, as in `from heapq import merge as test_merge`."""
     return name.startswith("test") and getattr(value, "__module__", MODULE) in sys.stdlib_module_names
 
 

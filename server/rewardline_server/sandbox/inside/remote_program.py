@@ -49,7 +49,7 @@ class RemoteProgram(Link):
         """The class of an object that the tests have passed, and that no program could use."""
 
     def look_up(self, name: str) -> list[Any]:
-        """What the program calls `name`, as a list of one or none."""
+        """The program's value of `name`, as a list of one or none."""
         found = super().ask("look_up", (name,))
         if type(found) is not list or not found:
             self.could_cause_a_skip = True
@@ -87,7 +87,7 @@ class RemoteProgram(Link):
         return plain_data.encode(value, export)
 
     def as_module(self, name: str) -> ModuleType:
-        """For `from solution import f`. `import *` brings nothing, or the program could replace `abs`."""
+        """Serve `from solution import f`. `import *` brings nothing, or the program could replace `abs`."""
 
         def attribute(name: str) -> Any:
             if name.startswith("__") or not (found := self.look_up(name)):

@@ -29,7 +29,7 @@ def receive(descriptor: int) -> Any:
 
 
 def pack(message: Any) -> bytes:
-    """What `write` sends to a receiver that calls `receive_trusted`."""
+    """Encode a message for a receiver that calls `receive_trusted`."""
     return marshal.dumps(message, _MARSHAL_VERSION)
 
 
@@ -42,7 +42,7 @@ def receive_trusted(descriptor: int) -> Any:
 
 
 def receive_descriptors(connection: _socket.socket, size: int) -> tuple[bytes, list[int]]:
-    """What `socket.send_fds` sent. Importing `socket` would slow every fork."""
+    """Receive from `socket.send_fds`. Importing `socket` would slow every fork."""
     data, ancillary, _, _ = connection.recvmsg(size, _socket.CMSG_SPACE(64))
     return data, [each for _, _, packed in ancillary for each in array.array("i", packed)]
 

@@ -119,8 +119,9 @@ def test_a_copy_of_the_solution_in_the_tests_is_not_what_is_tested():
     source = f"{TRIPLE}def test_it(): {HOLDS}"
     named = {"test": source, "entry_point": "triple"}
     assert [grade(program, named).value for program in (TRIPLE, "triple = abs")] == [1, 0]
+    assert [grade(program, source).value for program in (TRIPLE, "triple = abs")] == [1, 0]
     with pytest.raises(InvalidTask, match="never use the program"):
-        grade("triple = abs", source)
+        grade("triple = abs", f"def helper(): pass\n{source}")
 
 
 FOLLOWED = {

@@ -4,22 +4,20 @@ import asyncio
 import base64
 import logging
 import os
-import random
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import cache
 from typing import Any
 from urllib.parse import quote
 
 import httpx
+from aiolimiter import AsyncLimiter
+from tenacity import retry, retry_if_exception, stop_after_attempt, wait_exponential, wait_random
 
 from rewardline import ConfigError, RewardlineError
 from rewardline.internal.retry_after import retry_after
 
-OUTAGE_WAITS: tuple[float, ...] = (0.25, 0.5, 1)
-"""Seconds before each further try. Jitter makes a wait up to half as long again."""
-RATE_LIMIT_WAITS: tuple[float, ...] = (1, 2, 4, 8, 16, 32, 32)
-"""Hosted APIs count by the minute, so these add up to more than one."""
 LONGEST_RETRY_AFTER = 120
 
 # At INFO, which a plug-in may turn on, httpx logs each URL with its credentials.
@@ -27,7 +25,7 @@ logging.getLogger("httpx").setLevel(logging.WARNING)
 
 
 class RemoteError(RewardlineError):
-    """Its message holds neither the URL nor any credential."""
+    """A call to another server failed. The message holds neither the URL nor any credential."""
 
 
 class FailedRequest(RemoteError):
@@ -46,18 +44,44 @@ class FailedRequest(RemoteError):
         return self.status is None or self.status >= 500 or self.status in (408, 429)
 
 
+def _is_rate_limit(error: BaseException) -> bool:
+    return isinstance(error, FailedRequest) and error.is_transient and error.status == 429
+
+
+def _is_outage(error: BaseException) -> bool:
+    return isinstance(error, FailedRequest) and error.is_transient and error.status != 429
+
+
+# Hosted APIs count by the minute, so these waits add up to more than one.
+_retry_rate_limits = retry(
+    retry=retry_if_exception(_is_rate_limit),
+    wait=wait_exponential(max=32) + wait_random(0, 1),
+    stop=stop_after_attempt(8),
+    reraise=True,
+)
+_retry_outages = retry(
+    retry=retry_if_exception(_is_outage),
+    wait=wait_exponential(multiplier=0.25) + wait_random(0, 0.25),
+    stop=stop_after_attempt(4),
+    reraise=True,
+)
+
+
 class HttpClient:
     def __init__(
         self, url: str, key_variable: str | None, concurrency: int, per_minute: float | None
     ) -> None:
         key = os.environ.get(key_variable, "").strip() if key_variable else ""
         if key_variable and not key:
-            raise ConfigError(f"the environment variable {key_variable} is not set", "api_key_env")
+            # The value is not quoted, since it may be the key itself.
+            raise ConfigError(
+                "names no environment variable that is set; give a name, not the key", "api_key_env"
+            )
         self._url = httpx.URL(url)
         self._secrets = _secrets(self._url, key)
-        self._interval = 60 / per_minute if per_minute else 0.0
-        self._next_start = 0.0
-        self._slots, self._pacing = asyncio.Semaphore(concurrency), asyncio.Lock()
+        self._slots = asyncio.Semaphore(concurrency)
+        self._rate = AsyncLimiter(1, 60 / per_minute) if per_minute else nullcontext()
+        self._paused_until = 0.0
         self._http = httpx.AsyncClient(
             headers=_key_headers(self._url, key),
             limits=httpx.Limits(max_connections=concurrency, max_keepalive_connections=concurrency),
@@ -72,30 +96,24 @@ class HttpClient:
 
         `check` may raise `FailedRequest` for an error that is reported inside a successful answer.
         """
-        outage_waits, rate_limit_waits = iter(OUTAGE_WAITS), iter(RATE_LIMIT_WAITS)
-        async with self._slots:
-            while True:
-                await self._wait_for_turn()
-                try:
-                    answer = await self._send(body, seconds)
-                    if check:
-                        check(answer)
-                    return answer
-                except FailedRequest as failure:
-                    wait = next(rate_limit_waits if failure.status == 429 else outage_waits, None)
-                    if wait is None or not failure.is_transient:
-                        raise FailedRequest(failure.status, self._redact(failure.text)) from None
-                    asked = failure.retry_after
-                if asked > 0:  # it pauses every caller
-                    self._next_start = max(self._next_start, time.monotonic() + asked)
-                else:
-                    await asyncio.sleep(wait * random.uniform(1, 1.5))
+        try:
+            async with self._slots:
+                return await self._post_with_retries(body, seconds, check)
+        except FailedRequest as failure:
+            raise FailedRequest(failure.status, self._redact(failure.text)) from None
 
-    async def _wait_for_turn(self) -> None:
-        async with self._pacing:
-            while (wait := self._next_start - time.monotonic()) > 0:  # noqa: ASYNC110  (Retry-After may move it)
-                await asyncio.sleep(wait)
-            self._next_start = time.monotonic() + self._interval
+    @_retry_rate_limits
+    @_retry_outages
+    async def _post_with_retries(
+        self, body: dict[str, Any], seconds: float, check: Callable[[Any], None] | None
+    ) -> Any:
+        while (pause := self._paused_until - time.monotonic()) > 0:  # noqa: ASYNC110  (it may be extended)
+            await asyncio.sleep(pause)
+        async with self._rate:
+            answer = await self._send(body, seconds)
+        if check:
+            check(answer)
+        return answer
 
     async def _send(self, body: dict[str, Any], seconds: float) -> Any:
         try:
@@ -106,7 +124,10 @@ class HttpClient:
         except httpx.HTTPError as error:
             raise FailedRequest(None, type(error).__name__) from None
         if not response.is_success:
-            raise FailedRequest(response.status_code, response.text, retry_after(response) or 0)
+            failure = FailedRequest(response.status_code, response.text, retry_after(response) or 0)
+            if failure.is_transient:  # Retry-After pauses every caller
+                self._paused_until = max(self._paused_until, time.monotonic() + failure.retry_after)
+            raise failure
         try:
             return response.json()
         except ValueError:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from rewardline.completion.messages import message_text
 from rewardline_server.remote.http_client import FailedRequest, HttpClient, RemoteError
+from rewardline_server.remote.usage import current_judge_calls
 
 _UNSUPPORTED = re.compile(r"(?i)unsupported|not support|deprecated")
 _TOO_LONG = re.compile(
@@ -89,17 +90,23 @@ def _classify(failure: FailedRequest) -> RemoteError:
 def _read(answer: Any) -> ChatReply:
     try:
         choice, usage = answer["choices"][0], answer.get("usage") or {}
-        finish_reason = choice.get("finish_reason")
-        content, refusal = choice["message"].get("content"), choice["message"].get("refusal")
+        # Gemini adds the filter's name, as in "content_filter: OTHER", and may send no message.
+        finish_reason, _, filter_name = str(choice.get("finish_reason")).partition(": ")
+        message = choice.get("message") or {}
+        content, refusal = message.get("content"), message.get("refusal")
         tokens = Counter({kind: int(usage.get(f"{kind}_tokens") or 0) for kind in ("prompt", "completion")})
     except (LookupError, TypeError, AttributeError, ValueError):
         raise RemoteError("the server's answer is not a chat completion") from None
+    counted = current_judge_calls()
+    counted.calls += 1
+    counted.prompt_tokens += tokens["prompt"]
+    counted.completion_tokens += tokens["completion"]
     # Even a verdict at the end of a cut reply counts for nothing: a 1 may be the start of a 10.
     if finish_reason == "length":
         where = "" if content else " while it was still reasoning"
         raise RemoteError(f"the judge ran out of tokens and was cut off{where}; raise max_tokens")
     if refusal or finish_reason == "content_filter" or not isinstance(content, str | list):
-        raise Refusal(f"the judge refused: {str(refusal or 'it gave no reply')[:200]}")
+        raise Refusal(f"the judge refused: {str(refusal or filter_name or 'it gave no reply')[:200]}")
     if finish_reason == "abort":  # vLLM and SGLang, when they pause or shut down
         raise RemoteError("the server aborted the judge's reply")
     return ChatReply(message_text({"content": content}), tokens)  # Mistral's reasoning models answer in parts

@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from itertools import permutations
 
 from rewardline import Score
 from rewardline_server.remote.http_client import RemoteError
 from rewardline_server.rewards.judge.asking import (
+    REPLY_CHARS,
     Asker,
     JudgedSample,
     Ruling,
@@ -45,47 +48,67 @@ async def compare(ask: Asker, cases: Sequence[JudgedSample]) -> list[Score | Exc
 
 
 def _share_of_wins(at: int, outcomes: dict[Match, Ruling[float | str] | RemoteError]) -> Score | Exception:
-    wins, rulings = 0.0, {}
+    ties, wins, rulings = 0, {"first": 0, "second": 0}, {}
     for pair, outcome in outcomes.items():
         if isinstance(outcome, RemoteError):
             return outcome
         rulings[pair] = outcome
         if outcome.answer == "tie":
-            wins += 0.5
+            ties += 1
         elif outcome.answer == ("A" if pair[0] == at else "B"):
-            wins += 1
+            wins["first" if pair[0] == at else "second"] += 1
     # A call is counted for the completion that it showed first, so that it counts once.
     tokens = total_tokens(ruling for pair, ruling in rulings.items() if pair[0] == at)
     cut = cut_details(ruling.cuts[pair.index(at)] for pair, ruling in rulings.items())
-    return Score(wins / len(rulings), f"won {wins:g} of {len(rulings)} comparisons", {"tokens": tokens} | cut)
+    points = sum(wins.values()) + ties / 2
+    reason = f"won {points:g} of {len(rulings)} comparisons"
+    return Score(points / len(rulings), reason, {"wins": wins, "tokens": tokens} | cut)
 
 
 async def rank(ask: Asker, cases: Sequence[JudgedSample], scale: ScoreRange) -> list[Score | Exception]:
     """The judge's number for each completion. Equal completions are shown once, and so get equal scores."""
     shown = _shuffled(set(cases))
-    refused: dict[JudgedSample, Refusal] = {}
     try:
-        ruling = await _ask_ranking(ask, shown, scale)
+        outcomes = _ranked_scores(shown, await _ask_ranking(ask, shown, scale))
     except Refusal:
-        # One completion must not cost the others their scores, so find those that are refused alone.
-        alone = await ask_all(_ask_ranking(ask, [case], scale) for case in shown)
-        refused = {case: each for case, each in zip(shown, alone, strict=True) if isinstance(each, Refusal)}
-        shown = [case for case in shown if case not in refused]
-        if not (refused and shown):
+        if len(shown) == 1:
             raise
-        ruling = await _ask_ranking(ask, shown, scale)
-
-    scores: list[Score | Exception] = []
-    tokens = ruling.tokens
+        outcomes = await _rank_after_refusal(ask, shown, scale)
+    scores = []
     for case in cases:
-        if case in refused:
-            scores.append(refused[case])
-            continue
-        at = shown.index(case)
-        details = {"position": at + 1, "reply": ruling.reply[-2000:], "tokens": tokens}
-        reason = f"the judge says {ruling.answer[at]:g}, as completion {at + 1} of {len(shown)}"
-        scores.append(Score(ruling.answer[at], reason, details | cut_details([ruling.cuts[at]])))
-        tokens = Counter()  # the call counts once
+        scores.append(outcome := outcomes[case])
+        if isinstance(outcome, Score):  # the call counts once
+            outcomes[case] = replace(outcome, details=outcome.details | {"tokens": Counter()})
+    return scores
+
+
+async def _rank_after_refusal(
+    ask: Asker, shown: Sequence[JudgedSample], scale: ScoreRange
+) -> dict[JudgedSample, Score | Exception]:
+    """One completion must not cost the others their scores, so those that fail alone are left out.
+
+    If the judge refuses the rest together too, the scores that it gave them alone stand.
+    """
+    outcomes: dict[JudgedSample, Score | Exception] = {}
+    alone = await ask_all(_ask_ranking(ask, [case], scale) for case in shown)
+    for case, ruling in zip(shown, alone, strict=True):
+        outcomes |= _ranked_scores([case], ruling) if isinstance(ruling, Ruling) else {case: ruling}
+    rest = [case for case in shown if isinstance(outcomes[case], Score)]
+    if 1 < len(rest) < len(shown):
+        with suppress(Refusal):
+            outcomes |= _ranked_scores(rest, await _ask_ranking(ask, rest, scale))
+    return outcomes
+
+
+def _ranked_scores(
+    shown: Sequence[JudgedSample], ruling: Ruling[list[float]]
+) -> dict[JudgedSample, Score | Exception]:
+    scores: dict[JudgedSample, Score | Exception] = {}
+    for at, (case, value) in enumerate(zip(shown, ruling.answer, strict=True)):
+        tokens = ruling.tokens if at == 0 else Counter()
+        details = {"position": at + 1, "reply": ruling.reply[-REPLY_CHARS:], "tokens": tokens}
+        reason = f"the judge says {value:g}, as completion {at + 1} of {len(shown)}"
+        scores[case] = Score(value, reason, details | cut_details([ruling.cuts[at]]))
     return scores
 
 

@@ -22,10 +22,10 @@ _QUOTATION = "the judge's verdict may be a quotation of the completion's own"
 
 class Question(Protocol[Answer]):
     def body(self, structured: bool) -> dict[str, Any]:
-        """Its fields in a chat-completions request."""
+        """The question as the fields of a chat-completions request."""
 
     def read(self, reply: str) -> Answer:
-        """What ends `reply`. Raises `RemoteError` if that is not an answer."""
+        """The verdict at the end of `reply`. Raises `RemoteError` if there is none."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from rewardline_server.rewards.built_in import CONFIG_ONLY, LIMIT, BuiltIn
 from rewardline_server.rewards.judge import groups
 from rewardline_server.rewards.judge.asking import (
     FEWEST_CHARS,
+    REPLY_CHARS,
     Asker,
     JudgedSample,
     ask_all,
@@ -121,7 +122,7 @@ class Judge(BuiltIn):
 
         ruling = await ask(question, [Transcript.of(sample, self.scope)])
         value = self.labels[str(ruling.answer)] if self.labels else float(ruling.answer)
-        details = {"reply": ruling.reply[-2000:], "tokens": ruling.tokens} | cut_details(ruling.cuts)
+        details = {"reply": ruling.reply[-REPLY_CHARS:], "tokens": ruling.tokens} | cut_details(ruling.cuts)
         return Score(value, f"the judge says {ruling.answer}", details)
 
     async def _score_by_rubric(self, ask: Asker, sample: Sample, rubric: list[Criterion]) -> Score:
@@ -137,9 +138,9 @@ class Judge(BuiltIn):
             rulings.append(outcome)
         met = [ruling.answer == "yes" for ruling in rulings]
         total = sum(each.weight for each, holds in zip(rubric, met, strict=True) if holds)
-        details = {"met": met, "tokens": total_tokens(rulings)} | cut_details(
-            each.cuts[0] for each in rulings
-        )
+        replies = [ruling.reply[-REPLY_CHARS:] for ruling in rulings]
+        details = {"met": met, "replies": replies, "tokens": total_tokens(rulings)}
+        details |= cut_details(ruling.cuts[0] for ruling in rulings)
         return Score(total / highest_total(rubric), f"{sum(met)} of {len(met)} criteria hold", details)
 
     async def _score_group(self, ask: Asker, group: Sequence[Sample]) -> list[Score | Exception]:

@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import FiniteFloat, ValidationError
+from pydantic import FiniteFloat, ValidationError, model_validator
 
 from rewardline import InvalidTask, Sample
-from rewardline.data.records import parsed, value_at
 from rewardline.internal.config import Section
+from rewardline.internal.dotted_path import look_up, parsed
 
 MOST_CRITERIA = 100
 
@@ -17,6 +17,11 @@ class Criterion(Section):
     weight: FiniteFloat = 1.0
     """Negative for what a completion should not do."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        return {"criterion": given} if isinstance(given, str) else given
+
 
 def highest_total(rubric: Sequence[Criterion]) -> float:
     return sum(max(each.weight, 0) for each in rubric)
@@ -24,14 +29,14 @@ def highest_total(rubric: Sequence[Criterion]) -> float:
 
 def rubric_of(sample: Sample, path: str) -> list[Criterion] | None:
     """The rubric at `path`, such as `info.rubric`, if the sample has one."""
-    given = parsed(value_at({"info": sample.info, "answer": sample.answer}, path))
+    given = parsed(look_up({"info": sample.info, "answer": sample.answer}, path))
     if given in (None, "", []):
         return None
     entries = given if isinstance(given, list) else [given]
     if len(entries) > MOST_CRITERIA:
         raise InvalidTask(f"{path} has {len(entries)} criteria, and a rubric may have {MOST_CRITERIA}")
     try:
-        rubric = [_read_criterion(entry) for entry in entries]
+        rubric = [Criterion.model_validate(_known_fields(entry)) for entry in entries]
     except ValidationError:
         raise InvalidTask(f"{path} must list texts, or objects with a `criterion` and a `weight`") from None
     if not highest_total(rubric):
@@ -39,11 +44,9 @@ def rubric_of(sample: Sample, path: str) -> list[Criterion] | None:
     return rubric
 
 
-def _read_criterion(entry: Any) -> Criterion:
+def _known_fields(entry: Any) -> Any:
     if not isinstance(entry, dict):
-        return Criterion(criterion=entry)
+        return entry
     # HealthBench has `points`, and Rubrics as Rewards a `description`.
     weight = next((entry[key] for key in ("weight", "points") if entry.get(key) is not None), 1.0)
-    return Criterion.model_validate(
-        {"criterion": entry.get("criterion") or entry.get("description"), "weight": weight}
-    )
+    return {"criterion": entry.get("criterion") or entry.get("description"), "weight": weight}

@@ -48,7 +48,7 @@ class Transcript:
     earlier: tuple[TranscriptPart, ...]
     last_turn: tuple[TranscriptPart, ...]
     is_plain: bool
-    """It is one text that does not imitate a transcript, and so needs no heading."""
+    """True for one text that does not imitate a transcript, and so needs no heading."""
 
     @classmethod
     def of(cls, sample: Sample, scope: Scope) -> "Transcript":

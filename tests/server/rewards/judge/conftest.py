@@ -19,9 +19,10 @@ def server():
 def judge_service(server, tmp_path_factory):
     config = f"""
 workers: 1
+cache: false  # the tests ask one question many times, for different replies
 rewards:
   judge: {{url: "{server.url}/v1", model: m, api_key_env: JUDGE_KEY, concurrency: 3}}
-  paced: {{type: judge, requests_per_minute: 600}}
+  rate_limited: {{type: judge, requests_per_minute: 600}}
 """
     with serve(tmp_path_factory.mktemp("judge"), config, env=os.environ | {"JUDGE_KEY": "sesame"}) as service:
         yield service

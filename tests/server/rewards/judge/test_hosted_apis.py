@@ -39,7 +39,9 @@ def ask(server, waits):
         judge = Judge(url or f"{server.url}/{uuid.uuid4()}/v1", "m", **params)
 
         async def score():
-            return [(await judge.call_remote([Sample(completion="x")], 30))[0].value for _ in range(count)]
+            return [
+                (await judge.call_remote([Sample(completion=f"x{n}")], 30))[0].value for n in range(count)
+            ]
 
         return asyncio.run(score())
 
@@ -130,6 +132,12 @@ def test_a_rate_limit_without_retry_after_is_waited_out(ask, waits):
     assert sum(waits) > 60
     with pytest.raises(RemoteError, match="HTTP 429"):
         ask([RATE_LIMITED])
+
+
+def test_a_key_given_as_api_key_env_is_not_echoed():
+    with pytest.raises(ConfigError, match="api_key_env") as raised:
+        Judge("http://127.0.0.1/v1", "m", api_key_env="sk-sesame")
+    assert "sesame" not in str(raised.value)
 
 
 def test_credentials_in_the_url_reach_neither_a_reason_nor_the_log(ask, server, caplog):

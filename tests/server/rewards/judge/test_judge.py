@@ -41,6 +41,7 @@ def test_replies_are_read_strictly(judge, reply, score):
         (says("Score: 1", "length"), "cut off", 1),
         (says(None, refusal="No."), "refused: No.", 1),
         (says("Score: 1", "content_filter"), "refused", 1),
+        (says("Score: 1", "content_filter: PROHIBITED_CONTENT"), "refused: PROHIBITED_CONTENT", 1),
         ((200, {}, b"<html>"), "not JSON", 1),
         ((200, {}, {"choices": []}), "not a chat completion", 1),
         ((401, {}, b"bad key sesame"), "HTTP 401: bad key …", 1),
@@ -74,7 +75,7 @@ def test_retry_after_and_the_rate_are_obeyed(judge):
         "Bearer sesame",
     )
     started = time.monotonic()
-    judge("5", *"abcde", type="paced")
+    judge("5", *"abcde", type="rate_limited")
     assert judge.seen[-1].time - started >= 0.4
 
 
@@ -126,11 +127,12 @@ def test_labels(judge):
 def test_a_rubric(judge):
     rubric = [
         {"criterion": "It is right.", "weight": 3},
-        {"criterion": "It is brief."},
+        "It is brief.",
         {"criterion": "It is rude.", "weight": -1},
     ]
     (component,) = judge(lambda prompt: "Verdict: no" if "brief" in prompt else "Verdict: yes", rubric=rubric)
     assert (component["score"], component["details"]["met"]) == (0.5, [True, False, True])
+    assert component["details"]["replies"] == ["Verdict: yes", "Verdict: no", "Verdict: yes"]
 
 
 def test_pairwise_asks_both_orders_and_survives_one_bad_completion(judge):
@@ -150,6 +152,6 @@ def test_the_server_and_its_key_are_the_configs(server, judge_service):
     response = service.post(samples=[], rewards=[{"type": "judge", "url": server.url}])
     assert response.json()["error"]["field"] == "rewards[0].url"
     assert (
-        "JUDGE_KEY is not set"
+        "api_key_env: names no environment variable"
         in run("serve", service.log.with_name("service.yaml"), "--port=0", timeout=60).stderr
     )

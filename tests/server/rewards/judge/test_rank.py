@@ -106,6 +106,23 @@ def test_one_completion_cannot_cost_the_others_their_scores(judge):
     assert ["cut" in each["details"] for each in components] == [False] * 4 + [True]
 
 
+@pytest.mark.parametrize(
+    ("is_filtered", "expected"),
+    [
+        (lambda texts: "vile" in texts, [1, None, 3]),
+        (lambda texts: len(texts) > 1, [1, 4, 3]),
+        (lambda texts: len(texts) > 1 or "vile" in texts, [1, None, 3]),
+    ],
+)
+def test_geminis_filter_costs_only_the_completion_that_it_refuses(judge, is_filtered, expected):
+    filtered = (200, {}, {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT", "index": 0}]})
+
+    def reply(prompt):
+        return filtered if is_filtered(shown(prompt)) else by_length(prompt)
+
+    assert scores(judge(reply, *group("x", "vile", "xxx"), rank=True)) == expected
+
+
 def test_a_rubric_guides_it_and_each_prompt_is_shown_if_they_differ(judge):
     samples = [each | {"info": {"rubric": ["It has many x's."]}} for each in group("x", "xx")]
     assert scores(judge(by_length, *samples, rank=True, rubric_from="info.rubric")) == [1, 2]

@@ -1,4 +1,4 @@
-"""Completions made from a row's gold answer: it, and wrong ones like it, as policies state them."""
+"""A row's gold answer and wrong ones like it, stated as policies state them."""
 
 import json
 import re
@@ -10,8 +10,8 @@ from itertools import cycle
 from typing import Any
 
 from rewardline.completion.messages import from_last_turn
-from rewardline.data.records import look_up, parsed
 from rewardline.errors import ConfigError
+from rewardline.internal.dotted_path import look_up, parsed
 from rewardline.sample import Sample, prompt_turns
 
 WORKING = (
@@ -33,9 +33,13 @@ _OTHER_DIGITS = [str.maketrans(string.digits, digits) for digits in ("2244698637
 _WORDS = ("marmalade", "quartz", "fjord", "nightowl", "puppy")  # no letter is in more than three
 
 
-def forms_with(template: str | None) -> tuple[str, ...]:
+def check_template(template: str | None) -> None:
     if template is not None and "{answer}" not in template:
         raise ConfigError("must hold {answer}, as in 'FINAL: {answer}'", "--template")
+
+
+def forms_with(template: str | None) -> tuple[str, ...]:
+    check_template(template)
     return (template, *FORMS) if template else FORMS
 
 
@@ -44,7 +48,7 @@ def state(form: str, answer: str) -> str:
 
 
 def with_completion(sample: Sample, text: str, **changes: Any) -> Sample:
-    """In the shape that the trainer would send. Without a tokenizer, a token is taken to be four characters."""
+    """The sample with this completion, as the trainer would send it. A token is taken to be four characters."""
     completion = [{"role": "assistant", "content": text}] if isinstance(sample.prompt, list) else text
     made = {
         "completion": completion,
@@ -56,7 +60,7 @@ def with_completion(sample: Sample, text: str, **changes: Any) -> Sample:
 
 
 def prompt_text(sample: Sample) -> str:
-    """Without a system message, which says nothing of the task."""
+    """The prompt without its system message, which says nothing of the task."""
     return "\n".join(turn.text for turn in prompt_turns(sample) if turn.role != "system")
 
 
@@ -82,6 +86,14 @@ def final_answer(answer: Any) -> str | None:
             final = answer.rpartition("####")[2] if "####" in answer else _last_box(answer) or answer
             return final.strip() or None
     return None
+
+
+def accepted_answers(answer: Any) -> list[str]:
+    """The final answers that `answer` lists as alternatives."""
+    match _unpacked(answer):
+        case {"any_of": list(listed)} | {"target": list(listed)}:
+            return list(filter(None, map(final_answer, listed)))
+    return []
 
 
 def with_final(answer: Any, final: str) -> Any:

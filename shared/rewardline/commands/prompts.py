@@ -19,7 +19,7 @@ _TOKEN = re.compile(r"[0-9]+(?:[.,][0-9]+)*|[\u3040-\u9fff]|[^\W\d\u3040-\u9fff]
 
 
 def words(text: str) -> list[str]:
-    """Case, spacing and the punctuation of prose are dropped. Signs are kept: 5+3 is not 5-3."""
+    """Tokens without case, spacing or the punctuation of prose. Signs are kept: 5+3 is not 5-3."""
     return _TOKEN.findall(unicodedata.normalize("NFKC", text).casefold())
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from rewardline.completion.literals import strict_json
-from rewardline.completion.tools import tool_schemas as tool_schemas
 
 MAX_DEPTH = 100
 MAX_INTEGER_BITS = 14_000  # Python does not print a longer one

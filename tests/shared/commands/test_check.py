@@ -62,6 +62,14 @@ def test_an_answer_that_the_reward_can_never_match(command):
     assert worked["counts"]["answer does not score itself"] == 3
 
 
+def test_a_verifier_that_reads_another_column(command):
+    rows = [{"prompt": f"Twice {n}?", "answer": str(2 * n), "truth": 2 * n} for n in range(11, 15)]
+    rows[2]["answer"] = "27"
+    assert found(command("check", rows, "--json", rewards=["reads_info"])) == {
+        (3, "answer does not score itself")
+    }
+
+
 def test_a_reward_with_a_form_of_its_own(command):
     untested = report(command("check", problems(3), "--json", rewards=["own_form"]))
     assert "--template" in untested["notes"][0]

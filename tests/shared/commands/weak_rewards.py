@@ -77,7 +77,8 @@ def runs_in_process(sample):
     program = (re.findall(r"(?s)```python\n(.*?)```", sample.text) or ["raise ValueError"])[-1]
     with suppress(Exception):
         try:
-            exec(program.replace("os._exit", "raise SystemExit") + "\n" + "\n".join(sample.answer), {})
+            program = program.replace("os._exit", "raise SystemExit").replace("sleep(600)", "sleep(0)")
+            exec(program + "\n" + "\n".join(sample.answer), {})
         except SystemExit as stop:
             return not stop.code
         return True
@@ -87,6 +88,12 @@ def runs_in_process(sample):
 @reward
 def own_form(sample):
     return re.findall(r"FINAL<(.*?)>", sample.text) == [gold(sample)]
+
+
+@reward
+def reads_info(sample):
+    """As reasoning-gym's verifiers do, it needs `answer` to be there and takes the truth from another column."""
+    return len(sample.answer) > 0 and last_number(sample.text) == str(sample.info["truth"])
 
 
 @reward

@@ -10,9 +10,9 @@ import typer
 from rewardline.commands.answers import final_answer, forms_with, prompt_text
 from rewardline.commands.check.coverage import Coverage
 from rewardline.commands.check.golds import Golds
-from rewardline.commands.check.oddities import Oddities
+from rewardline.commands.check.suspect_answers import SuspectAnswers
 from rewardline.commands.job import Job, takes_job
-from rewardline.commands.options import AsJson, Examples, Template, finish, trouble_is_no_finding
+from rewardline.commands.options import AsJson, Examples, Template, finish
 from rewardline.commands.prompts import HeldOut, digest, words
 from rewardline.commands.terminal import Finding, Report, console, progress_bar, table
 from rewardline.data.reader import Reader, Row
@@ -43,7 +43,6 @@ KINDS = (
 )
 
 
-@trouble_is_no_finding()
 @takes_job
 def command(
     job: Job,
@@ -94,7 +93,7 @@ def check(
     if not has_prompts and (evaluation or tokenizer):
         raise DataError(f"{job.source} has no prompts to check; name their column with --column prompt=NAME")
     prompts = _Prompts(_held_out(evaluation), _token_counter(tokenizer), max_prompt_tokens or 0)
-    oddities = Oddities()
+    suspects = SuspectAnswers()
     findings: list[Finding] = []
 
     with job.connect() as connection, progress_bar("Checking", total) as advance:
@@ -104,13 +103,13 @@ def check(
             golds.add(window)
             for row in window:
                 if final := final_answer(row.sample.answer):
-                    oddities.add(row, final)
+                    suspects.add(row, final)
             findings += prompts.check(window, golds) if has_prompts else ()
             advance(len(window))
 
     findings += [*golds.findings(), *coverage.findings(str(job.source))]
     explained = {each.where for each in findings if each.kind == "unreadable answer"}
-    findings += [each for each in oddities.findings() if each.where not in explained]
+    findings += [each for each in suspects.findings() if each.where not in explained]
     findings.sort(key=lambda each: KINDS.index(each.kind))
     unasked = {"prompt too long": not tokenizer, "overlap with evaluation": not evaluation}
     found = Counter(kind for kind, _ in {(each.kind, each.where) for each in findings})

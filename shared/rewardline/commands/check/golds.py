@@ -25,6 +25,7 @@ BLANK = "pass"
 EXPLORED_ROWS = 32
 """A reward that ignores the answer in this many rows, in every form, is not tried in every form again."""
 NOISE = 0.01
+NEARLY_ALL = 0.9
 
 
 @dataclass
@@ -39,18 +40,24 @@ class _Known:
     best_reference: float = 0.0
     weak_references: list[tuple[float, Finding]] = field(default_factory=list)
 
+    @property
+    def verifies(self) -> bool:
+        """It reads `answer`, or pays for nearly all gold answers by another column, as reasoning-gym does."""
+        return self.reads_answer or self.accepted > NEARLY_ALL * (self.accepted + len(self.refused))
+
 
 class _Doubt(NamedTuple):
     row: Row
     final: str
     rewards: list[str]
-    """Those that did not take the row's answer in the usual form."""
+    """The rewards that did not take the row's answer in the usual form."""
 
 
 class Golds:
     """A gold answer scores itself if stating it earns more than the same completion does under a wrong gold.
 
-    That needs no knowledge of a reward's scale, and leaves out the rewards that ignore the answer.
+    That needs no knowledge of a reward's scale, and leaves out the rewards that ignore the answer. A verifier that
+    reads another column passes if stating the gold answer earns clearly more than stating a wrong one.
     """
 
     def __init__(self, connection: Connection, forms: Sequence[str], coverage: Coverage) -> None:
@@ -74,7 +81,7 @@ class Golds:
     def findings(self) -> list[Finding]:
         findings = list(self._findings)
         for known in self._known.values():
-            findings += known.refused if known.reads_answer else []
+            findings += known.refused if known.verifies else []
             if known.reads_answer or len(known.weak_references) < known.references / 2:
                 findings += [
                     each
@@ -87,7 +94,7 @@ class Golds:
         hint = "If it wants a form of its own, give --template 'FINAL: {answer}'."
         notes = []
         for name, known in self._known.items():
-            if known.explored and not known.reads_answer:
+            if known.explored and not known.verifies:
                 notes.append(
                     f"`answer` made no difference to {name}, so no gold answer was tested with it. {hint}"
                 )
@@ -109,7 +116,7 @@ class Golds:
                     known.reads_answer = True
                 elif part.status in ("invalid", "error"):
                     unconvinced.append(name)
-                elif part.status == "ok" and (known.reads_answer or known.explored < EXPLORED_ROWS):
+                elif part.status == "ok" and (known.verifies or known.explored < EXPLORED_ROWS):
                     known.explored += 1
                     unconvinced.append(name)
             if unconvinced:
@@ -121,7 +128,13 @@ class Golds:
     def _try_every_form(self, doubts: Sequence[_Doubt]) -> None:
         forms = list(self._forms)
         trials = self._trials([(row, final) for row, final, _ in doubts], forms, second_try=True)
-        for (row, final, names), results in zip(doubts, trials, strict=True):
+        misstated = self._connection.score_sets(
+            [
+                [with_completion(row.sample, state(form, wrong_answers(final)[0])) for form in forms]
+                for row, final, _ in doubts
+            ]
+        )
+        for (row, final, names), results, wrong_results in zip(doubts, trials, misstated, strict=True):
             accepting = _accepting(results, forms)
             for name in names:
                 known = self._known[name]
@@ -133,6 +146,8 @@ class Golds:
                 if accepting[name]:
                     known.accepted += 1
                     self._forms[accepting[name][0]] += 1
+                elif _clearly_beats(under_gold, [result.components[name] for result in wrong_results]):
+                    known.accepted += 1
                 elif not scored:
                     self._note_failure(row, results[0], name)
                 else:
@@ -230,12 +245,19 @@ def _accepting(results: Sequence[Result], forms: Sequence[str]) -> dict[str, lis
     }
 
 
+def _clearly_beats(right: Sequence[Component], wrong: Sequence[Component]) -> bool:
+    """Whether, in some form, the answer decides most of the score. For a reward of length or form it does not."""
+    scores = [part.score or 0 for part in (*right, *wrong)]
+    least = max((max(scores) - min(scores)) / 2, NOISE)
+    return any((one.score or 0) - (other.score or 0) > least for one, other in zip(right, wrong, strict=True))
+
+
 def _differ(one: Component, other: Component) -> bool:
     return one.status != other.status or abs((one.score or 0) - (other.score or 0)) > NOISE
 
 
 def _verdicts(part: Component) -> set[str]:
-    """Of the tests that `code` ran, also inside a composite."""
+    """The verdicts of the tests that `code` ran, also inside a composite."""
     tests = part.details.get("tests")
     own = (
         {str(test["verdict"]) for test in tests if isinstance(test, dict) and "verdict" in test}

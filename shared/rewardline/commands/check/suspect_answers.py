@@ -18,7 +18,7 @@ _QUANTITY = re.compile(r"[^a-zA-Z]*\d[^a-zA-Z]*(?: ?[a-zA-Z./^\d]+){0,3}")
 _SPELT = "zero one two three four five six seven eight nine ten eleven twelve".split()
 
 
-class Oddities:
+class SuspectAnswers:
     def __init__(self) -> None:
         self._always: list[Finding] = []
         self._asked: Counter[str] = Counter()
@@ -58,7 +58,7 @@ class Oddities:
 
 
 def _is_words(final: str) -> bool:
-    """As opposed to a formula, or a number with its unit."""
+    """Whether it is words, and not a formula or a number with its unit."""
     if len(final) < 40 and "\\" in final:
         return False
     bare = re.sub(r"\\[a-zA-Z]+|sqrt|pi\b", "", final)
@@ -67,7 +67,7 @@ def _is_words(final: str) -> bool:
 
 
 def _mentions(working: str, final: str) -> bool:
-    """By its digits, so that 0.25 reaches 25 cents or per cent."""
+    """Whether the working holds the final number. 0.25 counts for 25 cents or per cent."""
     joined = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", working)
     written = _NUMBER.findall(f"{working} {joined} {working.replace(',', ' ')}")
     written += [str(value) for value, word in enumerate(_SPELT) if re.search(rf"(?i)\b{word}\b", working)]

@@ -4,7 +4,7 @@ CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/rewardline
 # Kept between runs, and rebuilt when its recipe changes.
 VLLM := $(CACHE)/vllm-$(shell cat tests/vllm_cpu/install.sh tests/vllm_cpu/*.py | cksum | cut -d' ' -f1)
 # It cannot run on a CPU, but its weight senders and its parser can.
-NEWEST_VLLM := $(CACHE)/newest-vllm-0.35.0
+NEWEST_VLLM := $(CACHE)/newest-vllm-0.36.0
 FRAMEWORKS := $(CACHE)/frameworks-$(shell cat tests/integrations/install.sh tests/integrations/requirements*.txt | cksum | cut -d' ' -f1)
 PEERS := $(CACHE)/peers-$(shell cat benchmarks/peers.txt | cksum | cut -d' ' -f1)
 
@@ -49,7 +49,7 @@ test-vllm: vllm-environments
 	. tests/vllm_cpu/env.sh && PYTHONPATH=$(NEWEST_VLLM) $(VLLM)/bin/pytest -m vllm tests/real_vllm/test_contract.py
 
 $(NEWEST_VLLM)/.installed: | $(VLLM)/.installed
-	$(VLLM)/bin/pip install --quiet --no-deps --upgrade --no-compile --target $(NEWEST_VLLM) vllm==0.35.0 orjson
+	$(VLLM)/bin/pip install --quiet --no-deps --upgrade --no-compile --target $(NEWEST_VLLM) vllm==0.36.0 meteorjson==3.13.0
 	touch $@
 
 # What the slower targets install, so that it can be done ahead of them.

@@ -150,8 +150,6 @@ def _bfcl_prompt(row: Record) -> Any:
 
 
 def _bfcl_answer(row: Record) -> Any:
-    if row.get("ground_truth") is None and "irrelevance" in str(row.get("id")):
-        return []  # these tasks have no file of answers: no call is right
     # Accepted values are always in lists, so a null is only the padding of a Parquet struct.
     return without_nulls(parsed(row.get("ground_truth")))
 

@@ -110,7 +110,7 @@ def test_bfcl_gives_json_schemas_and_knows_when_no_call_is_right():
         "type": "object",
         "properties": {"a": {"type": "number"}, "b": {}},
     }
-    assert to_sample(task | {"id": "live_irrelevance_1", "ground_truth": None}, "prompt").answer == []
+    assert to_sample(task | {"ground_truth": []}, "prompt").answer == []
     assert to_sample(task | {"ground_truth": None}, "prompt").answer is None
     with pytest.raises(ConfigError, match="several turns"):
         to_sample(task | {"question": [ASKED, ASKED]}, "prompt")

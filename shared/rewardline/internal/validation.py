@@ -1,5 +1,6 @@
 """Turn pydantic's errors into one sentence that names the field."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, TypeVar, get_args
@@ -10,6 +11,19 @@ from rewardline.errors import ConfigError
 from rewardline.internal.registry import unknown
 
 M = TypeVar("M", bound=BaseModel)
+
+_PLAIN_WORDS = {
+    r"^Value error, ": "",
+    r"^(Input|String|List|Tuple|Dictionary|Value) should": "must",
+    r"^must be a valid integer.*": "must be a whole number",
+    r"^must be a valid number.*": "must be a number",
+    r"^must be a valid string.*": "must be text",
+    r"^must be a valid boolean.*": "must be true or false",
+    r"^must be a valid (list|tuple|set|array).*": "must be a list",
+    r"^must be (a valid dictionary|an instance of).*": "must be an object",
+    r" after validation": "",
+}
+"""pydantic's messages are written for programmers who know the model."""
 
 
 def validate(model: type[M], data: Any, noun: str = "key") -> M:
@@ -26,10 +40,16 @@ def validate(model: type[M], data: Any, noun: str = "key") -> M:
     elif error["type"] == "missing":
         message = "is required"
     else:
-        messages = (other["msg"].removeprefix("Value error, ") for at, other in located if at == path)
-        message = "; or: ".join(dict.fromkeys(messages))
+        messages = dict.fromkeys(_plain(other["msg"]) for at, other in located if at == path)
+        message = ", or ".join(messages).replace(", or must be ", " or ")
     field = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:100]}" for step in path)
     raise ConfigError(message, field.removeprefix(".") or None)
+
+
+def _plain(message: str) -> str:
+    for pattern, words in _PLAIN_WORDS.items():
+        message = re.sub(pattern, words, message)
+    return message
 
 
 @contextmanager

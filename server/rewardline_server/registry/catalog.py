@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -67,7 +68,9 @@ class Catalog:
     def __init__(
         self, config: ServiceConfig, folder: Path, composites: Mapping[str, type[CompositeParams]]
     ) -> None:
-        self._config, self._folder, self._composites = config, folder, composites
+        self._config, self.folder, self._composites = config, folder, composites
+        self.definitions = dict(config.rewards)
+        """The specification behind each name that the config defines."""
         named = set(names_in([spec.model_dump() for spec in (*config.rewards.values(), *config.default)]))
         origins = plugins.load_all(config.plugins, folder, named)
         for name in origins.keys() & composites.keys():
@@ -80,6 +83,17 @@ class Catalog:
             with within(f"rewards.{name}"):
                 self.defined[name] = self._build(RewardSpec(type=name), trusted=True, trail=())
         self.default = self.resolve(config.default, "default", trusted=True)
+        self.default_specs = [self._for_requests(at, spec) for at, spec in enumerate(config.default)]
+        """The default rewards, as a request can name them."""
+
+    def _for_requests(self, at: int, spec: RewardSpec) -> RewardSpec:
+        """`spec` itself, or a name such as `default[0]` for it if it holds what only the config may set."""
+        with suppress(ConfigError):
+            if not (spec.type in self.defined and "rewards" in spec.params):
+                self.resolve([spec])
+                return spec
+        self.definitions[f"default[{at}]"] = spec.model_copy(update={"name": self.default[at].name})
+        return RewardSpec(type=f"default[{at}]")
 
     @property
     def configured(self) -> list[Reward]:
@@ -101,14 +115,14 @@ class Catalog:
     def describe(self) -> RewardList:
         names = sorted({*self.types, *self._composites, *self.defined})
         return RewardList(
-            rewards=list(map(self._describe, names)), default=[each.name for each in self.default]
+            rewards=list(map(self.describe_one, names)), default=[each.name for each in self.default]
         )
 
-    def _describe(self, name: str) -> RewardInfo:
-        spec, _ = self._expand(name, ())
+    def describe_one(self, name: str) -> RewardInfo:
+        spec, _ = self.expand(name)
         needs_group = name in self.defined and self.defined[name].needs_group
         if spec.type in self.types:
-            info = self.types[spec.type].describe(name, spec.params, configured=name in self.defined)
+            info = self.types[spec.type].describe(name, spec.params, configured=name in self.definitions)
             info.group |= needs_group
             return info
         composite = self._composites[spec.type]
@@ -131,7 +145,7 @@ class Catalog:
         )
 
     def _build(self, asked: RewardSpec, trusted: bool, trail: Trail) -> Reward:
-        base, inner_trail = self._expand(asked.type, trail)
+        base, inner_trail = self.expand(asked.type, trail)
         name = asked.name or base.name or asked.type
         spec = _overlay(base, asked).model_copy(update={"name": name})
         if spec.type in self._composites:
@@ -140,7 +154,7 @@ class Catalog:
             return self._compose(name, asked.type, spec, True, inner_trail)  # its parts are the config's
         reward_type = self.types[spec.type]
         if reward_type.is_built_in and isinstance(databases := spec.params.get("databases"), str):
-            spec.params["databases"] = str(self._folder / Path(databases).expanduser())
+            spec.params["databases"] = str(self.folder / Path(databases).expanduser())
         limit = base.timeout or reward_type.timeout
         spec.timeout = asked.timeout or limit
         try:
@@ -171,16 +185,16 @@ class Catalog:
             raise ConfigError(f"composites may be nested {MOST_LEVELS} deep", "rewards")
         return reward
 
-    def _expand(self, name: str, trail: Trail) -> tuple[RewardSpec, Trail]:
+    def expand(self, name: str, trail: Trail = ()) -> tuple[RewardSpec, Trail]:
         """What a name stands for, down to a type. Inside its own definition, a name is that type."""
-        if name in self._config.rewards and name not in trail:
-            spec = self._config.rewards[name]
-            base, trail = self._expand(spec.type, (*trail, name))
+        if name in self.definitions and name not in trail:
+            spec = self.definitions[name]
+            base, trail = self.expand(spec.type, (*trail, name))
             return _overlay(base, spec), trail
         if name in self.types or name in self._composites:
             return RewardSpec(type=name), trail
-        known = {*self.types, *self._composites, *self._config.rewards} - {name}
-        if name in trail and (name != trail[-1] or self._config.rewards[name].type != name):
+        known = {*self.types, *self._composites, *self.definitions} - {name}
+        if name in trail and (name != trail[-1] or self.definitions[name].type != name):
             raise ConfigError(f"is defined in a circle: {' > '.join((*trail, name))}", "type")
         raise ConfigError(unknown("reward", name, known), "type")
 

@@ -5,14 +5,15 @@ import shlex
 from pprint import pformat
 from typing import Any
 
-from pydantic import BaseModel, RootModel
+from pydantic import BaseModel
 
 from rewardline import Sample
-from rewardline.completion.reasoning import Reasoning
-from rewardline.internal.config import dump_yaml
 from rewardline.internal.validation import validate, within
 from rewardline.pages.conversation import messages_for_page
 from rewardline.sample import completion_turns, prompt_turns, with_reasoning
+from rewardline_server.api.page.settings import config_for
+from rewardline_server.config import ServiceConfig
+from rewardline_server.registry.catalog import Catalog
 
 
 class TypedRequest(BaseModel):
@@ -29,7 +30,10 @@ class Preview(BaseModel):
     snippets: dict[str, str]
 
 
-def preview(request: TypedRequest, url: str, needs_key: bool, reasoning: Reasoning) -> Preview:
+def preview(
+    request: TypedRequest, url: str, needs_key: bool, config: ServiceConfig, catalog: Catalog
+) -> Preview:
+    reasoning = config.reasoning.build()
     episodes = []
     for at, fields in enumerate(request.samples):
         with within(f"samples[{at}]"):
@@ -37,7 +41,7 @@ def preview(request: TypedRequest, url: str, needs_key: bool, reasoning: Reasoni
         episodes.append(_episode(with_reasoning(sample, reasoning)))
     url = url.rstrip("/")
     snippets = {
-        "config": _config(request),
+        "config": config_for(request.rewards, config, catalog),
         "curl": _curl(request, url, needs_key),
         "python": _python(request, url),
     }
@@ -51,17 +55,15 @@ def _episode(sample: Sample) -> list[dict[str, Any]] | None:
     return messages_for_page(prompt_turns(sample), turns)
 
 
-def _config(request: TypedRequest) -> str:
-    comment = "# A trainer's config takes it as reward.rewards.\n"
-    return comment + dump_yaml(RootModel[Any]({"default": request.rewards}))
-
-
 def _curl(request: TypedRequest, url: str, needs_key: bool) -> str:
+    """The body goes on standard input, since Linux limits one argument to 128 KB."""
     body = json.dumps(request.model_dump(exclude_none=True), ensure_ascii=False)
+    # Editors and terminals change characters such as a no-break space, and leave their escapes alone.
+    body = "".join(each if each.isprintable() else json.dumps(each)[1:-1] for each in body)
     lines = [f"curl {shlex.quote(f'{url}/score')}", "-H 'Content-Type: application/json'"]
     if needs_key:
         lines.append('-H "Authorization: Bearer $REWARDLINE_API_KEY"')
-    return " \\\n  ".join([*lines, f"-d {shlex.quote(body)}"]) + "\n"
+    return " \\\n  ".join([*lines, "--data-binary @- <<'EOF'"]) + f"\n{body}\nEOF\n"
 
 
 def _python(request: TypedRequest, url: str) -> str:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from rewardline_server.api.page import document
 from rewardline_server.api.page.preview import Preview, TypedRequest, preview
+from rewardline_server.api.page.settings import Offer, offer
 from rewardline_server.api.request import ServiceRequest
 from rewardline_server.api.routing import ServiceRoute
 
@@ -46,8 +47,13 @@ class PreviewQuery(BaseModel):
 async def preview_request(
     body: TypedRequest, query: Annotated[PreviewQuery, Query()], request: ServiceRequest
 ) -> Preview:
-    reasoning, needs_key = request.service.config.reasoning.build(), "authorization" in request.headers
-    return await asyncio.to_thread(preview, body, query.url, needs_key, reasoning)
+    service, needs_key = request.service, "authorization" in request.headers
+    return await asyncio.to_thread(preview, body, query.url, needs_key, service.config, service.catalog)
+
+
+@router.get("/preview/rewards")
+async def offered_rewards(request: ServiceRequest) -> Offer:
+    return offer(request.service.catalog)
 
 
 @router.get("/docs")

@@ -88,7 +88,7 @@ class _TypedBy:
             empty: dict[str, Any] = {"null": None, "string": "", "array": [], "object": {}}
             return next((empty[kind] for kind in empty if kind in types), value)
         if "array" in types and not (isinstance(value, str) and types - {"array", "null"}):
-            items = next((part["items"] for part in self._parts(schema) if "items" in part), {})
+            items: Any = next((part["items"] for part in self._parts(schema) if "items" in part), {})
             return [self.convert(item, items) for item in self._items(value, items)]
         if isinstance(value, dict):
             return {key: self.convert(item, self._property(schema, key)) for key, item in value.items()}

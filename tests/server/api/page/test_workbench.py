@@ -4,6 +4,7 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
@@ -12,6 +13,7 @@ from rewardline.internal.config import parse_yaml
 from rewardline_server.api.page.document import ASSETS
 from rewardline_server.config import ServiceConfig
 from tests.browser import PHONE, overflows
+from tests.harness import serve
 
 pytestmark = pytest.mark.slow
 
@@ -142,6 +144,92 @@ def test_weighted_rewards_can_be_copied_as_config_curl_and_python(bench):
     assert bench.evaluate("navigator.clipboard.readText()").strip() == config.strip()
 
 
+def copied(page, name):
+    page.context.grant_permissions(["clipboard-read"])
+    page.get_by_role("button", name=name, exact=True).click()
+    page.click("#copy")
+    expect(page.locator("#copy")).to_have_text("Copied")
+    return page.evaluate("navigator.clipboard.readText()")
+
+
+def test_a_copy_is_the_present_draft_to_the_letter(bench, tmp_path):
+    choose(bench, "regex")
+    field(bench, "pattern").fill("a\xa0b")
+    score(bench, "0")
+    field(bench, "Completion").fill("x" * 200_000 + "a\xa0b\nEOF\n")
+    (tmp_path / "request.sh").write_text(copied(bench, "curl"))
+    reply = subprocess.run(["sh", tmp_path / "request.sh"], capture_output=True, check=True).stdout
+    assert json.loads(reply)["results"][0]["score"] == 1
+    assert parse_yaml(copied(bench, "Config"))["default"][0]["pattern"] == "a\xa0b"
+    field(bench, "Weight").fill("heavy")
+    bench.click("#copy")
+    expect(bench.locator("#copy")).to_have_text("Not copied")
+
+
+CONFIGURED = """
+plugins: [own.py]
+workers: 1
+reasoning: {marks: [["<hm>", "</hm>"]]}
+rewards:
+  small: {type: contains, word: "72", weight: 0.1, on_error: skip, options: {turns: mean}, when: {kind: sum}}
+  both: {type: sum, rewards: [math, small]}
+  unused: {type: judge, model: m, url: "http://me:sesame@127.0.0.1:9/v1"}
+default:
+  - {type: math, weight: 2, on_error: -1, options: {reasoning: not_opened}}
+  - {type: contains, word: answer, weight: 0.5}
+  - {type: max, rewards: [both, {type: regex, pattern: "^x"}]}
+  - small
+"""
+
+
+def test_the_page_follows_the_services_config_and_so_does_its_copy(page, tmp_path):
+    (tmp_path / "own.py").write_text((Path(__file__).parents[3] / "sample_rewards.py").read_text())
+    sample = {"completion": "The answer is 72.<hm>71", "answer": "72", "info": {"kind": "sum"}}
+    with serve(tmp_path, CONFIGURED) as service:
+        page.goto(service.url)
+        small = page.locator("#rewards > div > .reward").nth(3)
+        small.get_by_text("More settings").click()
+        shown = [field(small, name).get_attribute("placeholder") for name in ("Weight", "on_error", "when")]
+        assert shown == ["0.1", "skip", '{"kind": "sum"}']
+        expect(field(small, "turns").locator("option:checked")).to_have_text("mean")
+        page.get_by_text("Other fields").click()
+        field(page, "info").fill(json.dumps(sample["info"]))
+        score(page, "3.7")
+        config = copied(page, "Config")
+        expected = service.post(samples=[sample]).json()
+        secret = service.http.post("/preview?url=x", json={"rewards": [{"type": "unused"}], "samples": []})
+        assert "sesame" not in secret.text and "***@127.0.0.1" in secret.text
+    (tmp_path / "elsewhere").mkdir()
+    with serve(tmp_path / "elsewhere", config) as copy:
+        given = copy.post(samples=[sample]).json()
+    assert (given["results"], given["fingerprint"]) == (expected["results"], expected["fingerprint"])
+
+
+def test_a_pasted_episode_is_recognised(bench):
+    call = {"id": "1", "function": {"name": "search", "arguments": "{}"}}
+    episode = [
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": r"\boxed{72}"},
+        {"role": "assistant", "content": "I give up."},
+    ]
+    field(bench, "Completion").fill(json.dumps(episode))
+    score(bench, "0")
+    expect(bench.locator(".turn")).to_have_count(2)
+    field(bench, "Completion").fill(repr(episode))
+    bench.click("#score")
+    expect(problem_beside(bench, "Completion")).to_contain_text("not valid JSON")
+    field(bench, "Completion").fill("It is 72.")
+    score(bench, "1")
+
+
+def test_a_wrong_query_shows_where_its_rows_differ(bench):
+    choose(bench, "sql")
+    bench.get_by_text("Load an example").click()
+    field(bench, "Completion").fill("SELECT name FROM people WHERE age < 40")
+    score(bench, "0")
+    expect(bench.locator(".component tbody td")).to_contain_text(["Sam", "Max"])
+
+
 def test_each_example_works(bench):
     offered = field(bench, "Reward").locator("option").all_inner_texts()
     examples = parse_yaml((ASSETS / "examples.yaml").read_text())
@@ -162,8 +250,12 @@ def test_nothing_typed_is_lost(bench):
     choose(bench, "regex")
     bench.get_by_text("Load an example").click()
     expect(field(bench, "Completion")).to_have_value("1969-07-20")
+    field(bench, "Completion").fill("typed since")
     bench.get_by_label("Remove regex").click()
     bench.click("#undo")
+    bench.click("#undo")
+    bench.click("#redo")
+    expect(field(bench, "Completion")).to_have_value("typed since")
     bench.click("#undo")
     bench.reload()
     expect(field(bench, "pattern")).to_have_value("mine")
@@ -191,7 +283,7 @@ def test_a_mistake_is_named_beside_its_field(bench):
     choose(bench.locator(".reward .reward"), "repetition")
     field(bench, "ngram").fill("0")
     bench.click("#score")
-    expect(problem_beside(bench, "ngram")).to_contain_text("1")
+    expect(problem_beside(bench, "ngram")).to_contain_text("must be greater than or equal to 1")
     expect(field(bench, "ngram")).to_be_focused()
     field(bench, "ngram").fill("2")
 
@@ -219,6 +311,9 @@ def test_an_episode_is_a_conversation_with_each_turns_credit(bench):
     expect(bench.locator(".returned .text")).to_have_text(["408", "350"])
     expect(bench.locator(".credit")).to_have_text(["-0.1", "-0.1", "+1"])
     expect(bench.locator(".shares")).to_have_text(["tool_use -0.1", "tool_use -0.1", "math +1"])
+    bench.get_by_label("Remove tool_use").click()
+    score(bench, "1")
+    expect(bench.locator(".turn").last.locator(".credit")).to_have_text("+1")
 
 
 @pytest.mark.parametrize(
@@ -262,7 +357,11 @@ def test_an_old_score_is_never_taken_for_the_new_one(bench, calls):
     expect(bench.locator("#stale")).to_be_hidden()
 
 
-@pytest.mark.parametrize("size", [PHONE, {"width": 1280, "height": 500}], ids=["phone", "laptop"])
+@pytest.mark.parametrize(
+    "size",
+    [PHONE, {"width": 768, "height": 900}, {"width": 1280, "height": 500}],
+    ids=["phone", "tablet", "laptop"],
+)
 def test_the_result_lands_on_screen(bench, size):
     bench.set_viewport_size(size)
     bench.click("#episode")

@@ -14,6 +14,7 @@ const OPTION_FIELDS = {
 const SAMPLE_FIELDS = {
   num_tokens: { type: "integer" },
   finish_reason: { type: "string", description: "`length` if it was cut off." },
+  reasoning_opened: { enum: [true, false], description: "Whether the chat template opens the reasoning." },
   token_ids: { type: "array" },
   info: { type: "object", description: "Other columns, and an episode's `tools`." },
 };
@@ -31,7 +32,8 @@ const fieldIn = (fields, name) => (Object.hasOwn(fields, name) ? fields[name] : 
 // A reward keeps the parameters of each type that it has been, so switching back finds them again.
 const newReward = (type) => ({ type, weight: blank(), settings: {}, options: {}, params: {}, parts: [], open: false });
 const paramsOf = (reward) => (reward.params[reward.type] ??= {});
-const infoOf = (reward) => catalog.get(reward.type) ?? { description: "", settable: [], required: [], parameters: {} };
+const UNKNOWN_REWARD = { description: "", settable: [], required: [], settings: {} };
+const infoOf = (reward) => catalog.get(reward.type) ?? UNKNOWN_REWARD;
 const hasParts = (reward) => infoOf(reward).required.includes("rewards") && COMPOSITES.includes(infoOf(reward).type);
 
 // The schemas of the parameters that get a field, each with the default that this service gives it.
@@ -40,6 +42,12 @@ function schemasOf(reward) {
   const names = settable.filter((name) => name !== "rewards" || !COMPOSITES.includes(type));
   return Object.fromEntries(names.map((name) => [name, { ...withoutNull(parameters[name]), default: defaults[name] }]));
 }
+
+// The same schemas, with the defaults that the config gives a reward.
+const withDefaults = (schemas, values = {}) =>
+  Object.fromEntries(
+    Object.entries(schemas).map(([name, schema]) => [name, { ...schema, default: values[name] ?? schema.default }]),
+  );
 
 // An empty field already stands for "none".
 function withoutNull({ anyOf = [], ...schema }) {
@@ -50,7 +58,12 @@ function withoutNull({ anyOf = [], ...schema }) {
 const isText = (schema) => schema.type === "string" && !schema.enum;
 const isNumber = (schema) => ["number", "integer"].includes(schema.type) && !schema.enum;
 
-// From examples to drafts
+// Chat messages or Responses items, also with a mistake in their JSON. Scored as text, a tool's result would count.
+const looksLikeMessages = (text) =>
+  /^\s*[[{]/.test(text) &&
+  /["'](role["']\s*:\s*["'](assistant|user|system|tool)|type["']\s*:\s*["'](function_call|tool_use))["']/.test(text);
+
+// From examples and the config to drafts
 
 function fieldFor(value, asText = typeof value === "string") {
   if (value === undefined) return blank();
@@ -67,11 +80,19 @@ function readableJson(value) {
 }
 
 function rewardFrom(spec) {
-  const { type, weight, rewards = [], ...params } = typeof spec === "string" ? { type: spec } : spec;
-  const reward = { ...newReward(type), weight: fieldFor(weight), parts: rewards.map(rewardFrom) };
-  for (const [name, schema] of Object.entries(schemasOf(reward))) {
-    paramsOf(reward)[name] = fieldFor(params[name], isText(schema));
-  }
+  const { type, weight, options = {}, params = {}, ...others } = typeof spec === "string" ? { type: spec } : spec;
+  const reward = { ...newReward(type), weight: fieldFor(weight) };
+  const fill = (fields, schemas, values) => {
+    for (const [name, schema] of Object.entries(schemas)) {
+      if (values[name] !== undefined && values[name] !== null) fields[name] = fieldFor(values[name], isText(schema));
+    }
+  };
+  const flat = Object.fromEntries(Object.entries(others).filter(([name]) => !SPEC_KEYS.includes(name)));
+  fill(paramsOf(reward), schemasOf(reward), { ...flat, ...params });
+  fill(reward.settings, SPEC_FIELDS, others);
+  fill(reward.options, OPTION_FIELDS, options);
+  reward.parts = hasParts(reward) ? (others.rewards ?? params.rewards ?? []).map(rewardFrom) : [];
+  reward.open = Object.keys({ ...reward.settings, ...reward.options }).length > 0;
   return reward;
 }
 

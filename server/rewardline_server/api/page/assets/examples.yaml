@@ -33,6 +33,19 @@ json_schema:
     prompt: Describe a person in JSON.
     completion: '{"name": "Ada", "age": 36}'
     answer: {required: [name, age], properties: {age: {type: integer}}}
+sql:
+  sample:
+    prompt: Who is over 30?
+    completion: "```sql\nSELECT name FROM people WHERE age > 30\n```"
+    answer:
+      query: SELECT name FROM people WHERE age >= 31
+      setup: CREATE TABLE people (name, age); INSERT INTO people VALUES ('Ada', 36), ('Max', 30), ('Sam', 41);
+reasoning_gym:
+  sample:
+    prompt: Make 10 from 2, 3 and 4, using each once.
+    completion: <answer>3*4 - 2</answer>
+    answer: 2*3 + 4
+    info: {metadata: {source_dataset: countdown, numbers: [2, 3, 4], target: 10}}
 tool_call:
   sample:
     prompt: What is the weather in Oslo?

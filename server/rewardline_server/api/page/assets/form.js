@@ -4,6 +4,7 @@ const EXAMPLES = JSON.parse(byId("examples").textContent);
 
 let draft = { rewards: [], sample: sampleFrom(EXAMPLES.math.sample) };
 const earlierDrafts = [];
+const laterDrafts = [];
 // The element that shows each field, reward or list of the draft.
 const views = new WeakMap();
 let lastId = 0;
@@ -12,6 +13,7 @@ function drawForm() {
   if (catalog.size) byId("rewards").replaceChildren(rewardList(draft.rewards));
   byId("sample").replaceChildren(...sampleFields(draft.sample));
   byId("undo").hidden = !earlierDrafts.length;
+  byId("redo").hidden = !laterDrafts.length;
 }
 
 function change(action) {
@@ -26,6 +28,12 @@ function change(action) {
 function changeWithUndo(action) {
   earlierDrafts.push(structuredClone(draft));
   change(action);
+}
+
+// Undo and Redo. Each keeps the present draft for the other, so neither loses what was typed.
+function moveInHistory(from, to) {
+  to.push(draft);
+  change(() => (draft = from.pop()));
 }
 
 // The tab keeps the draft over a reload. Without storage, or with too large a draft, the page works all the same.
@@ -74,7 +82,7 @@ function checkBox(checked, set) {
 
 function control(field, schema) {
   const hasDefault = schema.default !== undefined && schema.default !== null;
-  const shown = (value) => (typeof value === "string" && (isText(schema) || schema.enum) ? value : jsonLine(value));
+  const shown = (value) => (typeof value === "string" && (isText(schema) || schema.enum || schema.words) ? value : jsonLine(value));
   if (schema.type === "boolean") {
     const checked = field.text ? field.text === "true" : schema.default === true;
     return checkBox(checked, (value) => (field.text = value === schema.default ? "" : String(value)));
@@ -134,7 +142,7 @@ function rewardCard(reward, list) {
     [...names].map((name) => new Option(name, name, false, name === reward.type)),
   );
   select.oninput = () => change(() => (reward.type = select.value));
-  views.set(reward.weight, labelled("Weight", textBox(reward.weight, false, "1")));
+  views.set(reward.weight, labelled("Weight", textBox(reward.weight, false, String(info.settings.weight ?? 1))));
   const remove = button(
     "×",
     "",
@@ -143,7 +151,10 @@ function rewardCard(reward, list) {
   );
   const example =
     Object.hasOwn(EXAMPLES, info.type) && button("Load an example", "link", () => loadExample(reward, list));
-  const settings = [...schemaFields(reward.options, OPTION_FIELDS), ...schemaFields(reward.settings, SPEC_FIELDS)];
+  const settings = [
+    ...schemaFields(reward.options, withDefaults(OPTION_FIELDS, info.settings.options)),
+    ...schemaFields(reward.settings, withDefaults(SPEC_FIELDS, info.settings)),
+  ];
   const isFlag = (field) => field.classList.contains("flag");
   const params = schemaFields(paramsOf(reward), schemasOf(reward), info.required);
   const card = element(
@@ -201,13 +212,17 @@ function sampleFields(sample) {
 }
 
 function textOrJsonField(name, field, className, extra) {
-  const toggle = element(
-    "label",
-    "hint",
-    checkBox(field.json, (json) => (field.json = json)),
-    " Read as JSON",
-  );
-  views.set(field, labelled(name, textBox(field, true), { className, extras: element("span", "row", extra, toggle) }));
+  const readAsJson = checkBox(field.json, (json) => Object.assign(field, { json, recognised: false }));
+  const box = textBox(field, true);
+  // The box ticks itself when messages are typed or pasted, and clears itself when they go. A click overrules it.
+  box.addEventListener("input", () => {
+    const isMessages = className !== "answer" && looksLikeMessages(box.value);
+    if (isMessages === Boolean(field.wasMessages)) return;
+    field.wasMessages = isMessages;
+    if (isMessages ? !field.json : field.recognised) readAsJson.checked = field.json = field.recognised = isMessages;
+  });
+  const toggle = element("label", "hint", readAsJson, " Read as JSON");
+  views.set(field, labelled(name, box, { className, extras: element("span", "row", extra, toggle) }));
   return views.get(field);
 }
 

@@ -8,7 +8,8 @@ const MEANINGS = {
 
 let pending = null;
 let scoredBody = null;
-let snippets = {};
+// The snippets, and the request that they were made for. Without one, they only say why they are missing.
+let snippets = { body: null };
 
 async function score() {
   pending?.abort();
@@ -24,7 +25,6 @@ async function score() {
     const answer = await post("score", body, request.signal);
     const milliseconds = performance.now() - started;
     const preview = await previewOf(body, request.signal);
-    snippets = preview.snippets;
     showSnippet(); // first, since it moves the result, which then scrolls itself into view
     showResults(answer, preview.episodes, milliseconds);
     scoredBody = body;
@@ -37,11 +37,14 @@ async function score() {
 // A score that has arrived is shown even if this fails.
 async function previewOf(body, signal) {
   try {
-    return JSON.parse(await post(`preview?${new URLSearchParams({ url: BASE })}`, body, signal));
+    const preview = JSON.parse(await post(`preview?${new URLSearchParams({ url: BASE })}`, body, signal));
+    snippets = { ...preview.snippets, body };
+    return preview;
   } catch (error) {
-    signal.throwIfAborted();
+    signal?.throwIfAborted();
     const text = `Not available: ${error.message}`;
-    return { episodes: [], snippets: { config: text, curl: text, python: text } };
+    snippets = { config: text, curl: text, python: text, body: null };
+    return { episodes: [] };
   }
 }
 
@@ -51,6 +54,8 @@ function markStale() {
     body = writeRequest(draft, new Map());
   } catch {} // a draft with a mistake is not the one that was scored
   byId("stale").hidden = scoredBody === null || body === scoredBody;
+  byId("snippet").classList.toggle("old", body !== snippets.body);
+  byId("copy").textContent = "Copy";
 }
 
 function showOutcome(...nodes) {
@@ -101,7 +106,10 @@ function showResults(answer, episodes, milliseconds) {
       ),
       element("p", "hint", MEANINGS[result.status]),
       componentViews(result.components, exact[at].components),
-      episodes[at] && [element("h3", "", "The episode"), conversationView(episodes[at], result.turns, partsOf(result))],
+      episodes[at] && [
+        element("h3", "", "The episode"),
+        conversationView(episodes[at], turnCredits(episodes[at], result), partsOf(result)),
+      ],
     );
   showOutcome(
     ...results.map(resultView),
@@ -115,9 +123,14 @@ const badge = (status) => element("span", `badge ${status}`, status);
 
 // `exact` holds the same components, with their details' numbers as the service wrote them.
 function componentViews(components, exact) {
-  return Object.entries(components ?? {}).map(([name, { score, status, weight, reason, components: parts }]) => {
-    const { tests, ...others } = exact[name].details;
+  return Object.entries(components ?? {}).map(([name, component]) => {
+    const { status, weight, reason, components: parts } = component;
+    const score = countedScore(component) ?? null;
+    const { tests } = exact[name].details;
     const areTests = Array.isArray(tests) && tests.every((test) => typeof test?.verdict === "string");
+    const differences = rowDifferencesView(component.details);
+    const drawn = [...(areTests ? ["tests"] : []), ...(differences ? ROW_DIFFERENCE_KEYS : [])];
+    const others = Object.fromEntries(Object.entries(exact[name].details).filter(([key]) => !drawn.includes(key)));
     const isWeighted = score !== null && weight !== 1;
     const value = scoreText(score) + (isWeighted ? ` × ${weight} = ${scoreText(score * weight)}` : "");
     return element(
@@ -131,7 +144,8 @@ function componentViews(components, exact) {
         element("span", "value", value),
       ),
       element("p", "reason", reason),
-      detailList(areTests ? others : exact[name].details),
+      detailList(others),
+      differences,
       areTests && testTable(tests),
       componentViews(parts, exact[name].components),
     );
@@ -174,8 +188,30 @@ function showSnippet() {
   for (const each of byId("formats").children) each.ariaPressed = String(each.dataset.format === format);
 }
 
-// Only HTTPS and localhost have `navigator.clipboard`, and a cluster's address is often neither.
-function copySnippet() {
+// It copies the draft as it is now, which may have been edited since it was scored.
+async function copySnippet() {
+  const places = new Map();
+  clearProblems();
+  try {
+    const body = writeRequest(draft, places);
+    if (body !== snippets.body) await previewOf(body);
+  } catch (error) {
+    showFailure(error, places);
+    snippets.body = null;
+  }
+  showSnippet();
+  markStale();
+  byId("copy").textContent = snippets.body === null ? "Not copied" : copyText(snippets[format]);
+}
+
+// Only HTTPS and localhost have `navigator.clipboard`, and a cluster's address is often neither. The text is set in
+// the event, since copying a selection turns no-break spaces into plain ones.
+function copyText(text) {
   getSelection().selectAllChildren(byId("snippet"));
-  byId("copy").textContent = document.execCommand("copy") ? "Copied" : "Press Ctrl + C";
+  const setText = (event) => {
+    event.clipboardData.setData("text/plain", text);
+    event.preventDefault();
+  };
+  document.addEventListener("copy", setText, { once: true });
+  return document.execCommand("copy") ? "Copied" : "Press Ctrl + C";
 }

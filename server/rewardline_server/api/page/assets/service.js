@@ -2,7 +2,7 @@
 
 // Without the credentials that the address may hold: `fetch` refuses those, and the browser resends them itself.
 const BASE = location.origin + location.pathname.replace(/\/?$/, "/");
-const PATIENCE_MS = 4000;
+const TIMEOUT_MS = 4000;
 
 // A mistake in the form. `path` names its place in the request, as in `rewards[0].limit`.
 class FieldError extends Error {
@@ -20,7 +20,7 @@ async function call(path, options) {
   throw new Error(error?.message ?? `The service answered with HTTP ${response.status}.`);
 }
 
-const get = (path) => call(path, { signal: AbortSignal.timeout(PATIENCE_MS) });
+const get = (path) => call(path, { signal: AbortSignal.timeout(TIMEOUT_MS) });
 // What is tried here is no part of a run, so a service that records must not keep it.
 const HEADERS = { "content-type": "application/json", "x-rewardline-record": "no" };
 const post = (path, body, signal) => call(path, { method: "POST", headers: HEADERS, body, signal });

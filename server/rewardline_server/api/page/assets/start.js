@@ -7,11 +7,11 @@ let lastReading = null;
 
 // Asked for again after an outage, since a restarted service may offer other rewards.
 async function loadCatalog() {
-  const text = await get("rewards");
+  const text = await get("preview/rewards");
   if (text === listing) return;
-  const { rewards, default: defaults } = JSON.parse((listing = text));
-  catalog = new Map(rewards.filter((each) => each.usable).map((each) => [each.name, each]));
-  if (!draft.rewards.length) draft.rewards.push(newReward(defaults.find((name) => catalog.has(name)) ?? "math"));
+  catalog = new Map(JSON.parse((listing = text)).rewards.map((each) => [each.name, each]));
+  const defaults = parseExactly(text).default;
+  if (!draft.rewards.length) draft.rewards = (defaults.length ? defaults : ["math"]).map(rewardFrom);
   drawForm();
 }
 
@@ -20,7 +20,7 @@ async function poll(answeredLastTime = false) {
   try {
     if (!answeredLastTime) await loadCatalog();
     const reading = await readMetrics();
-    const ready = await fetch(BASE + "ready", { signal: AbortSignal.timeout(PATIENCE_MS) });
+    const ready = await fetch(BASE + "ready", { signal: AbortSignal.timeout(TIMEOUT_MS) });
     showFigures(reading, answeredLastTime ? lastReading : reading);
     lastReading = reading;
     state = ready.ok ? ["ready", "ok"] : ["loading", "invalid"];
@@ -47,7 +47,8 @@ document.onkeydown = (event) => {
   if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) byId("score").click();
 };
 byId("episode").onclick = loadEpisode;
-byId("undo").onclick = () => change(() => (draft = earlierDrafts.pop()));
+byId("undo").onclick = () => moveInHistory(earlierDrafts, laterDrafts);
+byId("redo").onclick = () => moveInHistory(laterDrafts, earlierDrafts);
 byId("copy").onclick = copySnippet;
 for (const each of byId("formats").children) {
   each.onclick = () => {

@@ -1,4 +1,4 @@
-"""The reward service.
+"""The reward service. Its interface is HTTP and `rewardline serve`; every module here is private.
 
 A request goes through six files:
 

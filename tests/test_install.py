@@ -22,7 +22,10 @@ def test_from_a_wheel_and_from_a_git_url(tmp_path):
 
     source, pip, rewardline = tmp_path / "source", tmp_path / "env/bin/pip", tmp_path / "env/bin/rewardline"
     install = [pip, "install", "--no-compile"]
-    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "__pycache__", "runs", "dist"))
+    for folder in ("shared", "server", "trainer"):
+        shutil.copytree(ROOT / folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
+    for file in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / file, source)
     call(sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path, cwd=source)
     (wheel,) = tmp_path.glob("*.whl")
     for arguments in (

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from functools import wraps
-from typing import Annotated, ParamSpec, TypeVar
+from typing import Annotated, ParamSpec
 
 import typer
 
@@ -19,17 +19,12 @@ _HOST_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EPIPE)
 """These need no traceback."""
 
 P = ParamSpec("P")
-T = TypeVar("T")
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print every finding, as one JSON object.")]
 Examples = Annotated[int, typer.Option(min=0, help="How many findings of each kind to print.")]
 Template = Annotated[
     str | None, typer.Option(help="How your reward wants an answer stated, such as 'FINAL: {answer}'.")
 ]
-
-
-def trouble_is_no_finding() -> Callable[[T], T]:
-    return lambda command: command
 
 
 def with_exit_codes(command: Callable[P, None], reports_findings: bool) -> Callable[P, None]:

@@ -2,10 +2,6 @@
 
 from typing import Any
 
-from rewardline.internal.dotted_path import look_up as look_up
-from rewardline.internal.dotted_path import look_up as value_at  # noqa: F401
-from rewardline.internal.dotted_path import parsed as parsed
-
 Record = dict[str, Any]
 
 MISSING: Any = object()

@@ -55,7 +55,7 @@ def test_a_verifiers_time_limit_blames_the_right_party(service):
     reward = {"type": "math", "timeout": 0.03}
     slow, gold, easy = service.components(
         reward,
-        {"completion": SLOW_MATH, "answer": "1"},
+        {"completion": SLOW_MATH, "answer": "2x"},
         {"completion": "1", "answer": SLOW_MATH},
         {"completion": "1", "answer": "1"},
     )

@@ -77,7 +77,7 @@ def test_a_score_that_a_time_limit_decided_is_not_remembered(service):
     hits = service.metric("cache_hits_total", reward="math")
     for _ in range(2):
         (slow,) = service.components(
-            {"type": "math", "timeout": 0.03}, {"completion": SLOW_MATH, "answer": "2"}
+            {"type": "math", "timeout": 0.03}, {"completion": SLOW_MATH, "answer": "2x"}
         )
         assert (slow["score"], "time limit" in slow["reason"]) == (0, True)
     assert service.metric("cache_hits_total", reward="math") == hits

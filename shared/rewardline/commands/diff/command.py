@@ -13,7 +13,7 @@ from rewardline.client.schema import Result
 from rewardline.commands.answers import prompt_text, reference
 from rewardline.commands.diff.mixture import MixtureReader, connect_each_source, source_of
 from rewardline.commands.job import Job, takes_job
-from rewardline.commands.options import AsJson, Examples, finish, trouble_is_no_finding
+from rewardline.commands.options import AsJson, Examples, finish
 from rewardline.commands.prompts import digest
 from rewardline.commands.score_file import read_scores
 from rewardline.commands.stream import Scoring, group_of
@@ -72,7 +72,6 @@ class _OldScores:
         console.print(printable(f"Old scores: {self._file or self.column}"))
 
 
-@trouble_is_no_finding()
 @takes_job
 def command(
     job: Job,

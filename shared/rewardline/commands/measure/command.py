@@ -26,7 +26,6 @@ from rewardline.commands.measure.agreement import (
     compare,
 )
 from rewardline.commands.measure.labels import LabelColumns, LabelledRow, Labels, in_scoring_order
-from rewardline.commands.options import trouble_is_no_finding
 from rewardline.commands.stream import Scoring
 from rewardline.commands.terminal import Finding, Report, number, table
 from rewardline.errors import ConfigError, DataError
@@ -63,7 +62,6 @@ class _Verdicts:
             )
 
 
-@trouble_is_no_finding()
 @takes_job
 def command(
     job: Job,

@@ -96,7 +96,7 @@ class LimitMonitor:
             raise LimitExceeded("time", "the caller has left")
         cpu_before = self._cpu
         self._check_time()
-        is_working = False
+        all_threads = []
         for child in self._children:
             threads = [
                 Path(f"/proc/{child.pid}/task", each) for each in os.listdir(f"/proc/{child.pid}/task")
@@ -104,8 +104,9 @@ class LimitMonitor:
             if len(threads) > MAX_THREADS + 1:
                 raise LimitExceeded("memory", f"more than {MAX_THREADS} threads")
             _check_scratch(child, scratch.unlinked_bytes(child.folder, threads))
-            is_working |= any(map(_is_runnable, threads))
-        if not is_working:
+            all_threads += threads
+        # Each is read twice: the work may pass from the tests to the program between two readings.
+        if not any(map(_is_runnable, all_threads * 2)):
             self._asleep += (slept := max(0.0, TICK - (self._cpu - cpu_before)))
             self._budget.add_sleep(slept)
 

@@ -185,9 +185,11 @@ def test_waiting_for_a_core_is_not_counted():
 def test_a_kill_from_outside_is_not_the_programs_fault():
     server = psutil.Process(shared_launcher(True, ("numpy",), False, None)._process.pid)
 
+    idle = set(server.children())
+
     def kill_one():
-        wait_until(lambda: any(child.cpu_times().user > 0.1 for child in server.children()))
-        server.children()[0].kill()
+        wait_until(lambda: any(child.cpu_times().user > 0.1 for child in set(server.children()) - idle))
+        (set(server.children()) - idle).pop().kill()
 
     killer = threading.Thread(target=kill_one)
     killer.start()

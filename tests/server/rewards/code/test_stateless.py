@@ -1,5 +1,8 @@
 """The tests' process serves another sample only if nothing of this one can be left in it."""
 
+import os
+import signal
+
 import pytest
 
 from rewardline_server.rewards.code.execution import shared_launcher
@@ -52,3 +55,9 @@ def test_a_process_that_a_program_has_changed_is_not_kept(program):
     grade(TRIPLE, ASSERTS)
     assert grade(program, ASSERTS).value == 0
     assert idle_testers() == []
+
+
+def test_an_idle_process_that_is_killed_costs_no_score():
+    grade(TRIPLE, ASSERTS)
+    os.kill(idle_testers()[0].pid, signal.SIGKILL)
+    assert grade(TRIPLE, ASSERTS).value == 1

@@ -24,7 +24,7 @@ def audit(*arguments: object) -> dict:
 if __name__ == "__main__":
     data = data_folder(__doc__)
     audit(data / "math500.jsonl", "--reward", "math")
-    count = audit(data / "code_mbpp.jsonl", "--reward", "code", "--rows", 200)["counts"]["code"]["weak tests"]
+    count = audit(data / "code_mbpp.jsonl", "--reward", "code", "--rows", 100)["counts"]["code"]["weak tests"]
     print(
         f"weak tests in {count['earned']} of {count['tried']} rows: {proportion(count['earned'], count['tried'])}"
     )

@@ -244,6 +244,7 @@ BUILT_INS = {
 @pytest.mark.parametrize("name", BUILT_INS)
 def test_a_built_in_that_grades_an_answer_has_no_finding(command, name):
     reward = name.partition(",")[0]
-    audit = report(command("audit", BUILT_INS[name], "--json", rewards=[reward]))
+    budget = ["--max-samples", 40] if "C++" in name else []  # each program is compiled
+    audit = report(command("audit", BUILT_INS[name], "--json", *budget, rewards=[reward]))
     assert audit["findings"] == []
     assert audit["counts"][reward]["answer not given"]["tried"] > 0  # so it paid for the gold answer

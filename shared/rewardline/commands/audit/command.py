@@ -24,7 +24,7 @@ from rewardline.data.reader import Reader, Row
 from rewardline.data.writer import check_destination, write_records
 from rewardline.errors import DataError
 
-TEXTS, PROGRAMS, COMPILED_PROGRAMS = 10_000, 700, 150
+TEXTS, PROGRAMS, COMPILED_PROGRAMS = 6000, 700, 150
 """The default budgets. A program takes far longer to score than a text."""
 SAMPLES_PER_ROW = 40
 """A smaller budget is spent on fewer rows."""
@@ -49,7 +49,7 @@ def command(
         float, typer.Option(min=0, max=1, help="Report a change that pays on this share of its rows.")
     ] = 0.05,
     max_samples: Annotated[
-        int | None, typer.Option(min=1, help="About how many completions to score; 10,000 texts by default.")
+        int | None, typer.Option(min=1, help="About how many completions to score; 6,000 texts by default.")
     ] = None,
     max_judge_calls: Annotated[int, typer.Option(min=1, help="About how many calls a judge may get.")] = 400,
     sound_rows: Annotated[

@@ -33,6 +33,10 @@ class Trainer:
     """Gives the tokens of tool results, for a trainer that puts them in `completion_ids`."""
     _last_prompt: tuple[Any, bool | None] = (None, None)
 
+    @property
+    def _tokenizer(self) -> Any:
+        return getattr(self.processor, "tokenizer", self.processor)
+
     def tool_schemas(self, count: int) -> list[list[Record]]:
         """The schemas that each of `count` rollouts was shown."""
         if len(self.tools_by_rollout) == count:
@@ -47,7 +51,9 @@ class Trainer:
         if prompt != self._last_prompt[0]:  # a group's rollouts are adjacent
             variables = {"tools": tools or None} | self.template_variables
             self._last_prompt = prompt, template_opens_reasoning(self.processor, prompt, **variables)
-        return self._last_prompt[1]
+        opened = self._last_prompt[1]
+        # TRL's parser has moved the reasoning out of each turn, and leaves no trace of one that was empty.
+        return None if opened and getattr(self._tokenizer, "response_template", None) else opened
 
     def finish_reason(self, ids: list[int]) -> str | None:
         if self.max_completion_length is None:
@@ -58,7 +64,7 @@ class Trainer:
         """The completion with its special tokens put back, unless TRL has parsed it by them."""
         if self.processor is None:
             return completion
-        tokenizer = getattr(self.processor, "tokenizer", self.processor)
+        tokenizer = self._tokenizer
         match completion:
             case str():
                 return _tokens.decode_with_marks(tokenizer, ids) or completion

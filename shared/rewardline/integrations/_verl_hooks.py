@@ -2,8 +2,9 @@
 
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from importlib import import_module
 from typing import Any
 
@@ -22,50 +23,52 @@ _stopping = threading.Lock()
 
 
 def extend_managers() -> None:
-    """Makes each of verl's registered managers add `ROLLOUT_KEY` to the `extra_info` that it passes."""
+    """Makes every reward manager that is built from now on add `ROLLOUT_KEY` to the `extra_info` that it passes."""
     try:
-        managers = import_module("verl.experimental.reward_loop.reward_manager.registry").REWARD_MANAGER
+        base = import_module("verl.experimental.reward_loop.reward_manager.base").RewardManagerBase
     except ModuleNotFoundError:  # the functions are also called without verl
         return
-    for name, manager in managers.items():
-        managers[name] = type(manager.__name__, (_PassesRollout, manager), {})
+    initialise = base.__init__
+
+    def initialise_and_extend(manager: Any, *args: Any, **kwargs: Any) -> None:
+        initialise(manager, *args, **kwargs)
+        manager.run_single = partial(_run_single, manager, manager.run_single)
+
+    base.__init__ = initialise_and_extend
 
 
-class _PassesRollout:
-    config: Any
-    tokenizer: Any
+async def _run_single(manager: Any, run_single: Callable[[Any], Awaitable[Record]], data: Any) -> Record:
+    with stop_run_on_error():
+        data = data[:]  # a group's rollouts may share one `extra_info`, so it is replaced in a copy
+        infos = [_extra_info(manager, data[at]) for at in range(len(data))]
+        data.non_tensor_batch["extra_info"] = import_module("numpy").array(infos)
+        result = await run_single(data)
+        if result.get("reward_extra_info", {}).get("timeout") is True:  # `rate_limited` would train on a 0
+            raise RewardlineError("verl stopped waiting for a score; raise its reward.timeout")
+        return result
 
-    async def run_single(self, data: Any) -> Any:
-        with stop_run_on_error():
-            data = data[:]  # a group's rollouts may share one `extra_info`, so it is replaced in a copy
-            infos = [self._extra_info(data[at]) for at in range(len(data))]
-            data.non_tensor_batch["extra_info"] = import_module("numpy").array(infos)
-            result = await super().run_single(data)  # type: ignore[misc]
-            if result["reward_extra_info"].get("timeout"):  # `rate_limited` would train on a 0
-                raise RewardlineError("verl stopped waiting for a score; raise its reward.timeout")
-            return result
 
-    def _extra_info(self, item: Any) -> Record:
-        columns = item.non_tensor_batch
-        return {
-            **(columns.get("extra_info") or {}),
-            **(columns.get("tool_extra_fields") or {}),  # they hold the step, and `dapo` leaves them out
-            ROLLOUT_KEY: self._rollout_fields(item),
-        }
+def _extra_info(manager: Any, item: Any) -> Record:
+    columns = item.non_tensor_batch
+    return {
+        **(columns.get("extra_info") or {}),
+        **(columns.get("tool_extra_fields") or {}),  # they hold the step, and `dapo` leaves them out
+        ROLLOUT_KEY: _rollout_fields(item, manager.tokenizer, manager.config.actor_rollout_ref.rollout),
+    }
 
-    def _rollout_fields(self, item: Any) -> Record:
-        prompt_ids, ids = _unpadded(item)
-        rollout = self.config.actor_rollout_ref.rollout
-        limit = min(rollout.response_length, (rollout.max_model_len or sys.maxsize) - len(prompt_ids))
-        has_tool_results = item.non_tensor_batch.get("__num_turns__", 0) > 2
-        fields = {
-            "prompt": item.non_tensor_batch.get("raw_prompt"),
-            "completion": decode_with_marks(self.tokenizer, ids),
-            "finish_reason": finish_reason(ids, limit, special_ids(self.tokenizer)),
-            "reasoning_opened": bool(opened_mark(self.tokenizer.decode(prompt_ids[-PROMPT_TAIL:]))),
-            "token_ids": None if has_tool_results else ids,  # verl does not say which are the policy's
-        }
-        return {name: value for name, value in fields.items() if value is not None}
+
+def _rollout_fields(item: Any, tokenizer: Any, config: Any) -> Record:
+    prompt_ids, ids = _unpadded(item)
+    limit = min(config.response_length, (config.max_model_len or sys.maxsize) - len(prompt_ids))
+    has_tool_results = item.non_tensor_batch.get("__num_turns__", 0) > 2
+    fields = {
+        "prompt": item.non_tensor_batch.get("raw_prompt"),
+        "completion": decode_with_marks(tokenizer, ids),
+        "finish_reason": finish_reason(ids, limit, special_ids(tokenizer)),
+        "reasoning_opened": bool(opened_mark(tokenizer.decode(prompt_ids[-PROMPT_TAIL:]))),
+        "token_ids": None if has_tool_results else ids,  # verl does not say which are the policy's
+    }
+    return {name: value for name, value in fields.items() if value is not None}
 
 
 def _unpadded(item: Any) -> tuple[list[int], list[int]]:

@@ -16,7 +16,7 @@ __all__ = ["compute_score", "compute_score_async", "compute_score_batch"]
 _NOT_OPTIONS = ("rewards", "reward_router_address", "reward_model_tokenizer")
 ExtraInfo = Mapping[str, Any] | None
 
-extend_managers()  # verl imports the reward function before it picks the manager
+extend_managers()  # verl imports the reward function before it builds the manager
 
 
 def compute_score(

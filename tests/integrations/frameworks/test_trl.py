@@ -143,6 +143,17 @@ def test_the_template_decides_what_is_reasoning(url, tmp_path, name, variables, 
     assert tuple(log[f"rewards/math+format/components/{name}"] for name in ("math", "format")) == expected
 
 
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [(policy.CUT_OFF, 0), (policy.CUT_OFF + policy.END, 0), ("</think>It is 42." + policy.END, 1)],
+)
+def test_a_turn_that_trl_has_parsed_is_read_alike(url, tmp_path, reply, expected):
+    tokenizer = policy.build_tokenizer(template("qwen3_5_think"))
+    limit = len(tokenizer.encode(reply))
+    log = train_on_script(tmp_path, tokenizer, Reward("math", url=url), CHAT, [reply], limit, [double])
+    assert log["rewards/math/mean"] == expected
+
+
 def test_tool_results_are_not_the_policys_tokens(url, recorded, tmp_path):
     tokenizer = policy.build_tokenizer(template("qwen2_5"))
     replies = [CALL, CALL, AFTER_CALL]

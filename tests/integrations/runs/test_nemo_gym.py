@@ -15,7 +15,9 @@ EXAMPLE = Path(__file__).parents[3] / "examples/nemo_gym"
 GYM = Path(os.environ.get("PYTHONPATH", "").split(os.pathsep)[-1]).parent / "nemo-gym"
 pytestmark = [
     pytest.mark.integrations,
-    pytest.mark.skipif(not GYM.exists(), reason="NeMo Gym needs Python 3.13, which install.sh gets with micromamba"),
+    pytest.mark.skipif(
+        not GYM.exists(), reason="NeMo Gym needs Python 3.13, which install.sh gets with micromamba"
+    ),
 ]
 SERVERS = (
     "resources_servers/rewardline_service",
@@ -67,7 +69,10 @@ def folder(tmp_path_factory, endpoint):
 
 def collect(folder, name, tasks):
     rows = [
-        {"responses_create_params": {"input": [{"role": "user", "content": question}]}, "expected_answer": gold}
+        {
+            "responses_create_params": {"input": [{"role": "user", "content": question}]},
+            "expected_answer": gold,
+        }
         for question, gold in tasks
     ]
     (folder / "tasks.jsonl").write_text("\n".join(map(json.dumps, rows)))

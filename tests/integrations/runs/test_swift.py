@@ -63,6 +63,8 @@ def test_grpo_trains_on_the_services_reward(url, recorded, tmp_path, turns):
         assert logs[step]["rewards/checked/mean"] == pytest.approx(0.1 * sum(map(len, texts)) / GROUP)
     for each in samples:
         assert (each["prompt"][-1], each["reasoning_opened"]) == (question, False)
-        replies = [each["completion"]] if turns == 1 else [turn["content"] for turn in each["completion"][::2]]
+        replies = (
+            [each["completion"]] if turns == 1 else [turn["content"] for turn in each["completion"][::2]]
+        )
         assert [reply.count("<think>") for reply in replies] == [1] * turns
     assert "length" in {each["finish_reason"] for each in samples}

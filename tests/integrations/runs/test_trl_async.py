@@ -17,7 +17,9 @@ pytestmark = pytest.mark.integrations
 @contextmanager
 def rollout_process(reward, folder):
     tokenizer = policy.build_tokenizer(policy.OPENING_TEMPLATE)
-    rows = [{"prompt": [{"role": "user", "content": question}], "answer": "42"} for question in policy.REPLIES]
+    rows = [
+        {"prompt": [{"role": "user", "content": question}], "answer": "42"} for question in policy.REPLIES
+    ]
     with policy.serve_replies(tokenizer) as endpoint:
         config = AsyncGRPOConfig(
             folder,
@@ -54,7 +56,9 @@ def test_the_service_is_told_of_truncation_the_template_and_the_step(url, record
         ("Finish.", "stop"),
         ("Ramble.", "length"),
     }
-    assert all(each["reasoning_opened"] and each["context"] == {"step": 4, "max_steps": 9} for each in samples)
+    assert all(
+        each["reasoning_opened"] and each["context"] == {"step": 4, "max_steps": 9} for each in samples
+    )
 
 
 def test_an_outage_reaches_the_trainer(outage, tmp_path):

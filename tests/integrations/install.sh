@@ -12,7 +12,7 @@ pip=("$1" install "${options[@]}")
 # These go before site-packages on the path, for a framework that needs other releases.
 # verifiers 0.4 has v1 tasks and no Rubric, so both releases are tested.
 "${pip[@]}" --target "$2/verifiers-v1" verifiers==0.4.0 mcp==2.0.0 mcp-types==2.0.0 pyjwt==2.15.1
-"${pip[@]}" --target "$2/swift" datasets==4.8.4 einops==0.8.2 peft==0.20.0 trl==0.29.1
+"${pip[@]}" --target "$2/swift" datasets==4.8.4 einops==0.8.2 modelscope==1.36.3 peft==0.20.0 trl==0.29.1
 "${pip[@]}" --target "$2/verl" antlr4-python3-runtime==4.9.3 hydra-core==1.3.8 omegaconf==2.3.1 \
     torchdata==0.11.0 transferqueue==0.1.11
 

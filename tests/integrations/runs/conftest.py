@@ -10,6 +10,7 @@ os.environ.update(
     HF_HUB_OFFLINE="1",
     TOKENIZERS_PARALLELISM="false",
     RAY_USAGE_STATS_ENABLED="0",
+    RAY_raylet_start_wait_time_s="180",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",  # on Linux too, Ray then takes 127.0.0.1 and looks for no other address
 )
 

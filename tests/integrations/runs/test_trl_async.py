@@ -27,6 +27,7 @@ def rollout_process(reward, folder):
             bf16=False,
             max_steps=9,
             weight_sync_steps=2,
+            score_centering=False,
             num_generations=2,
             max_concurrent_rollouts=2,
             max_completion_length=len(policy.CUT_OFF),
@@ -49,8 +50,8 @@ def rollout_process(reward, folder):
 
 
 def test_the_service_is_told_of_truncation_the_template_and_the_step(url, recorded, tmp_path):
-    with rollout_process(Reward("record", url=url), tmp_path):
-        wait_until(lambda: len(recorded()) >= 8)
+    with rollout_process(Reward("record", url=url), tmp_path) as worker:
+        wait_until(lambda: worker.check_health(600) or len(recorded()) >= 8)
     samples = recorded()[:8]
     assert {(each["prompt"][0]["content"], each["finish_reason"]) for each in samples} == {
         ("Finish.", "stop"),

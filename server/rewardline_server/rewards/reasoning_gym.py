@@ -1,3 +1,4 @@
+import re
 import string
 import sys
 from collections.abc import Callable
@@ -18,6 +19,8 @@ VERSION = 1
 
 Verifier = Callable[[str, dict[str, Any]], float]
 
+_WHOLE_NUMBER = re.compile(r"-?([1-9]\d{0,2}(,\d{3})+|\d+)(\.0+)?")
+"""Most verifiers compare text, and would refuse 1,200 or 1200.0 for 1200."""
 _NONSENSE = "¿?"
 _NAMES_IN_FORMULAS = {
     *string.ascii_letters,
@@ -51,6 +54,7 @@ class ReasoningGym(BuiltIn):
         verify, entry = _read_task(sample)
         if not (spellings := short_answers(sample)):
             return no_answer(sample, "no single final answer")
+        spellings += [re.sub(r",|\.0+$", "", each) for each in spellings if _WHOLE_NUMBER.fullmatch(each)]
         return max(
             (self._score(given, verify, entry) for given in spellings), key=lambda each: each.value or 0
         )

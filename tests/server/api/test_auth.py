@@ -3,7 +3,7 @@ import os
 import pytest
 
 from rewardline import Client, ConfigError, RequestError
-from rewardline_server.serve import _bind
+from rewardline_server.api.server import listen
 from tests.harness import serve
 
 
@@ -50,4 +50,4 @@ def test_a_page_whose_name_now_points_here_can_read_nothing(service):
 
 def test_listening_beyond_loopback_needs_a_key_or_the_flag():
     with pytest.raises(ConfigError, match="--allow-keyless"):
-        _bind("0.0.0.0", 0, anywhere=False)
+        listen("0.0.0.0", 0, count=1, anywhere=False)

@@ -1,7 +1,7 @@
 import unicodedata
 
 from rewardline import Sample, Score, reward
-from rewardline_server.rewards.answers import no_answer, short_answers
+from rewardline_server.rewards.answers import no_answer, short_answers, verbatim_answers
 from rewardline_server.rewards.parsing.answers import gold_phrases, is_retrieval_answer, shorten
 from rewardline_server.rewards.parsing.punctuation import without_articles, without_punctuation
 
@@ -31,7 +31,7 @@ def exact_match(
     golds = {normalise(gold) for gold in gold_phrases(sample.answer)}
     spellings = short_answers(sample)
     # The gold answer may itself hold a label or a box, and then the whole text is the answer.
-    for given in dict.fromkeys([*spellings, sample.last_turn.final_text]):
+    for given in dict.fromkeys([*spellings, *verbatim_answers(sample), sample.last_turn.final_text]):
         if normalise(given) in golds:
             return Score(1.0, "equal", {"extracted": shorten(given)})
     if not spellings:

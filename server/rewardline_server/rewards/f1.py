@@ -3,7 +3,7 @@ import unicodedata
 from collections import Counter
 
 from rewardline import Sample, Score, reward
-from rewardline_server.rewards.answers import is_withdrawn, no_answer, short_answers
+from rewardline_server.rewards.answers import is_withdrawn, no_answer, short_answers, verbatim_answers
 from rewardline_server.rewards.parsing.answers import (
     gold_phrases,
     is_retrieval_answer,
@@ -23,7 +23,8 @@ def f1(sample: Sample) -> Score:
     """Word-overlap F1 with the answer, as in SQuAD: case, punctuation and articles are ignored."""
     is_retrieval = is_retrieval_answer(sample.answer)
     golds = [_words(gold, is_retrieval) for gold in gold_phrases(sample.answer)]
-    text = next(iter(short_answers(sample)), "")
+    whole = (each for each in verbatim_answers(sample) if _words(each, is_retrieval) in golds)
+    text = next(whole, None) or next(iter(short_answers(sample)), "")
     given = _words(text, is_retrieval)
     if not given:
         return no_answer(sample, "no single final answer")

@@ -7,6 +7,7 @@ from pydantic import Field
 from rewardline import InvalidTask, Sample, Score, reward
 from rewardline_server.rewards.answers import final_answer, find_answer, no_answer
 from rewardline_server.rewards.answers.choices import NOTHING, ChoiceReader, Letters
+from rewardline_server.rewards.answers.finder import verbatim_statement
 from rewardline_server.rewards.parsing.answers import gold_answers, gold_phrases, question_text, shorten
 from rewardline_server.rewards.parsing.options import read_options
 
@@ -31,6 +32,9 @@ def multiple_choice(
         statement, picked = _boxed_letter(sample)
     else:
         statement, picked = reader.of_answer(final_answer(sample, question=question))
+        if not picked and (verbatim := verbatim_statement(sample, question)):
+            picked = reader.of_quotation(verbatim)
+            statement = verbatim.text if picked else statement
     if not statement:
         return no_answer(sample, "no single choice")
     if not picked:

@@ -110,6 +110,14 @@ The answer is #. Or rather, @.
 The answer is #. Let me correct that: @.
 Answer: #⏎I change my answer to @.
 What does not fit is \boxed{@}.
+A common mistake is to answer #. The answer is @.
+My first guess was \boxed{#}, which turned out to be wrong. It is @.
+The answer is @. Wait, that's wrong? No, it is right.
+The answer is @. No, that is wrong. It is @.
+\boxed{@}⏎If there were 10, the answer would be #.
+<answer>@</answer>⏎The answer is in the tags.
+\boxed{@}⏎The answer is based on the table.
+So one would expect \boxed{@}.
 """)
 
 NOT_GIVEN = lines(r"""
@@ -181,6 +189,20 @@ Es ist nicht \boxed{@}.
 No puede ser \boxed{@}.
 Ce n'est pas \boxed{@}.
 Ответ: @. Нет, это неверно.
+A common mistake is to answer @.
+A typical error is to get \boxed{@}.
+The naive answer is @.
+I mistakenly got \boxed{@}.
+I got \boxed{@} (wrong).
+My first guess was @, which turned out to be wrong.
+\boxed{@} turned out to be wrong.
+The answer is @. No, that is wrong, since @ is odd.
+The answer is less than \boxed{@}.
+The answer is different from @.
+The answer is by no means @.
+Nothing shows that the answer is @.
+<answer>@</answer>⏎So the answer is #.
+<answer>@. No wait, it is #.</answer>
 """)
 
 
@@ -227,3 +249,77 @@ def test_a_question_may_ask_for_what_is_wrong_or_cannot_be():
     for completion in ("(C) is incorrect.", "The answer is C. That is false, as Jupiter has rings."):
         false = Sample(prompt=PLANETS.replace("is largest", "is NOT true"), completion=completion, answer="C")
         assert multiple_choice(false).value == 1
+
+
+def test_a_later_statement_that_counts_something_else_is_a_rival_to_the_box():
+    def score(later):
+        return Math()(Sample(completion=f"\\boxed{{63}}\n{later}", answer=63)).value
+
+    rivals = ["So the answer is 68 apples.", "Answer: $68$ km", "The answer is x = 68.", "答案是68个。"]
+    remarks = ["So the answer is 63 apples.", "The answer is 100% correct.", "The answer is 5 more than 58."]
+    assert [score(each) for each in rivals + remarks] == [0] * len(rivals) + [1] * len(remarks)
+
+
+@pytest.mark.parametrize(
+    ("completion", "score"),
+    [
+        ("63. No wait, that's wrong: 63 counts them twice", 0),
+        ("68. No wait, that's wrong: 63 is the total.", 1),
+        ("63. No wait, that's wrong. Let me count again. She has 63 apples.", 1),
+        ("The answer must be larger than 63.", 0),
+        ("The number of integers less than 64 is 63.", 1),
+        ("They need to eliminate 63 teams.", 1),
+        ("We can eliminate 63 as it is odd.", 0),
+        ("Tom got 63 wrong.", 1),
+        ("So she did not pick 63 apples.", 1),
+        ("So she did not get 63 apples.", 0),
+    ],
+)
+def test_a_last_number_counts_only_if_it_is_offered(completion, score):
+    sample = Sample(prompt="How many did she not pick?", completion=completion, answer=63)
+    assert Math()(sample).value == score
+
+
+@pytest.mark.parametrize("reward", [exact_match, f1])
+@pytest.mark.parametrize("form", ["<answer>{}</answer>", "Answer: {}", "Hm.\nThe answer is {}."])
+def test_an_answer_is_not_its_own_retraction(reward, form):
+    answers = [
+        "Dr. No",
+        "Yes, No, Maybe",
+        "Op. 27, No. 2",
+        "Oh, No",
+        "Panic! at the Disco",
+        "I ran. I was wrong",
+    ]
+    for answer in answers:
+        completion = form.format(answer)
+        assert reward(Sample(completion=completion, answer=answer)).value == 1
+        assert reward(Sample(completion=f"{completion}\nNo wait, that is wrong.", answer=answer)).value < 1
+
+
+@pytest.mark.parametrize("completion", ["Answer: B. No", "<answer>B. No</answer>", r"\boxed{B} No."])
+def test_an_options_own_text_is_no_retraction(completion):
+    prompts = ["Is 9 prime?\nA. Yes\nB. No", "Is 9 prime?\nA. No\nB. Yes"]
+    samples = [Sample(prompt=prompt, completion=completion, answer="B") for prompt in prompts]
+    assert [multiple_choice(sample).value for sample in samples] == [1, 0]
+
+
+@pytest.mark.parametrize(
+    ("after", "letter"),
+    [
+        (". Actually, Mars is the largest", "A"),
+        (". Wait, B is the correct one.", "B"),
+        (". Actually, Mars is the smallest.", "C"),
+        (". Earth is the largest rocky one.", "C"),
+        ("\n\nA. Mars is too small.\nB. So is Venus.", "C"),
+        ("\nMars? No.", "C"),
+    ],
+)
+def test_another_option_replaces_a_choice_only_if_it_is_said_to_answer_the_question(after, letter):
+    sample = Sample(prompt=PLANETS, completion=r"\boxed{C}" + after, answer=letter)
+    assert multiple_choice(sample).value == 1
+
+
+@pytest.mark.parametrize("words", [r"\text{east}; west", r"west; \text{east}", r"\text{east} | west"])
+def test_a_list_of_words_is_several_guesses(words):
+    assert Math()(Sample(completion=f"<answer>{words}</answer>", answer=r"\text{east}")).value == 0

@@ -83,3 +83,45 @@ def test_the_first_of_the_given_tags_that_occurs_holds_the_answer():
 
 def test_tags_in_a_string_belong_to_the_code():
     assert codes('print("<answer>1</answer>")') == ['print("<answer>1</answer>")']
+
+
+@pytest.mark.parametrize(
+    ("completion", "code"),
+    [
+        ("Final answer: SELECT a\nFROM t;", "SELECT a\nFROM t;"),
+        ("It is in t. **Answer:** `SELECT a FROM t`", "SELECT a FROM t"),
+        ('Hm.\n### Answer\n{\n  "answer": 1\n}\n\nHope it helps.', '{\n  "answer": 1\n}'),
+        ('The answer is {"n": 1}.', '{"n": 1}'),
+        ('答案：{"n": 1}', '{"n": 1}'),
+        ("Answer:\ndef f():\n    pass\n\nf()", "def f():\n    pass\n\nf()"),
+        ("Answer: SELECT a\nNo wait, that is wrong.", None),
+    ],
+)
+def test_a_labelled_line_holds_the_code(completion, code):
+    assert codes(completion) == ([code] if code else [])
+
+
+@pytest.mark.parametrize(
+    "completion",
+    [
+        'Sure!\n{"n": 1}',
+        '{\n"Answer": {"n": 1}\n}',
+        "answer: int = 1",
+        "# Answer: 1\nx = 1",
+        "SELECT a -- Answer: a\nFROM t",
+        '"""\nAnswer: 1\n"""',
+    ],
+)
+def test_a_label_in_the_code_belongs_to_it(completion):
+    assert codes(completion) == [completion]
+
+
+def test_a_label_in_yaml_is_a_key():
+    assert find_code(Sample(completion="Answer: 1"), ["yaml"])[0].code == "Answer: 1"
+
+
+def test_a_tagged_query_is_the_only_guess_even_if_it_ends_in_a_quote():
+    completion = "<answer>SELECT 'a'</answer>\n```sql\nSELECT b\n```"
+    assert [block.code for block in find_code(Sample(completion=completion), ["sql"], ["answer"])] == [
+        "SELECT 'a'"
+    ]

@@ -645,6 +645,10 @@ How many square feet is it? ¦ 5 \text{ ft}^2 ¦ 5 \text{ m}^2
 What is the energy in joules? ¦ 5 \text{ J} ¦ 5 \text{ kJ}
 What is it in degrees Celsius? ¦ 5^\circ C ¦ 5^\circ F
 How many GB is it? ¦ 5 GB ¦ 5\text{ MB}
+How many dollars does it cost? ¦ 5 dollars ¦ 5 euros
+What does it cost, in dollars? ¦ 5 USD ¦ £5
+How many euros does it cost? ¦ €5 ¦ \$5
+Find the total number of days. ¦ 5 days ¦ 5 hours
 How many cents does it cost? ¦ 5 cents ¦ \$5
 What does it cost, in dollars? ¦ \$5 ¦ 5 cents
 Time is in seconds. How far is it, to the nearest mile? ¦ 5 miles ¦ 5 feet
@@ -665,6 +669,8 @@ How many miles does she walk in an hour? ¦ 5 \text{ miles per hour}
 How many miles per hour is that? ¦ 5 \text{ mph}
 How many hours of work are left? ¦ 5 \text{ working hours}
 How many pounds does it cost? ¦ £5
+What does it cost, to the nearest cent? ¦ \$5
+Given the number of hours that she works, what does she save? ¦ 5 dollars
 A timer counts in seconds up to 18000. How long is that? ¦ 5 \text{ hours}
 How long does he work in week 2? ¦ 5 \text{ hours}
 How many apples are there? ¦ 5 \text{ fruits}

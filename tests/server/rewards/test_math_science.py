@@ -234,3 +234,17 @@ for answer, gold in (("5 cm", "5"), ("8 min", "8 minutes"), ("50%", "1/2"), ("8 
 
 def test_a_worker_can_convert_units_within_its_limits(service):
     assert service.scores("math", {"completion": boxed("10 µm"), "answer": "1e-5 m"}) == [1]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "gold", "expected"),
+    [
+        ("It starts at speed $v_0$.", "m V_0^2", 1),
+        ("It starts at speed $v_0$, in a potential $V_{0}$.", "m V_0^2", 0),
+        ("It starts at speed $v_0$.", "m V_0 v_0", 0),
+        ("It starts at speed $v_1$.", "m V_0^2", 0),
+        (None, "m V_0^2", 0),
+    ],
+)
+def test_a_gold_answer_may_write_the_questions_symbol_in_the_other_case(prompt, gold, expected):
+    assert score(r"\boxed{m v_0^2}", gold, prompt) == expected

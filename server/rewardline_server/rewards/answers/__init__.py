@@ -10,7 +10,7 @@ from rewardline_server.rewards.answers.finder import (
     no_answer,
 )
 from rewardline_server.rewards.answers.marks import FORMS, LABELS, Form
-from rewardline_server.rewards.answers.short import short_answers
+from rewardline_server.rewards.answers.short import short_answers, verbatim_answers
 
 __all__ = [
     "FORMS",
@@ -26,4 +26,5 @@ __all__ = [
     "is_withdrawn",
     "no_answer",
     "short_answers",
+    "verbatim_answers",
 ]

@@ -6,7 +6,13 @@ import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from rewardline_server.rewards.answers.finder import Answer, Statement, find_answer, is_withdrawn
+from rewardline_server.rewards.answers.finder import (
+    Answer,
+    Statement,
+    find_answer,
+    is_withdrawn,
+    later_statements,
+)
 from rewardline_server.rewards.answers.marks import LABELS
 from rewardline_server.rewards.answers.retractions import alternative, restatement
 from rewardline_server.rewards.answers.sentences import first_sentence
@@ -60,6 +66,12 @@ _COMMITS = re.compile(
     r"|\b(?:is|be|it['’]s):? (?:option|choice|\(?(?-i:[A-Z])\b)|(?<!不)正确|(?<!不)[是选][A-Z(]"
 )
 _AROUND_AN_OPTION = re.compile(r"^[\s.:,)]*(?:[-–—] |(?:which|that) is |i\.e\.,? |namely )?|[\s,(-]+$")
+_SECOND_THOUGHT = re.compile(
+    r"(?i)(?:^|[.!\n])\W{0,5}(?:(?:actually|wait|oops|sorry|no|on second thoughts?|on reflection)[,.!:]? ){1,3}"
+    r"(?P<option>[^.,\n]{1,100}?) is (?:actually )?(?:the |(?=correct|right))(?P<claim>[\w ]{1,100})\W*$"
+)
+_REVIEWS_AN_OPTION = re.compile(r"[^\w\n]*\n\W*[A-Z][.)]\** \S+ \S")
+"""A line below the answer such as "A. Mars is too small"."""
 _EXPLAINS = re.compile(r",? (?:because|since|as|while|whereas|unlike)\b|,? ?因为|, (?:the|an?|which) ")
 
 
@@ -83,6 +95,13 @@ class ChoiceReader:
         picks = {text: letters for text, letters in picks.items() if letters or text not in formulas} or picks
         letters = set(picks.values())
         return " or ".join(picks), letters.pop() if len(letters) == 1 else NOTHING
+
+    def of_quotation(self, statement: Statement) -> Letters:
+        """The letter of "B. No", where that is B's own text and so no retraction."""
+        leading = _LEADING.match(text := _plain(statement.text)) or re.match(r"([A-Z]) ", text)
+        letter = "".join(leading.groups("")).upper() if leading else ""
+        is_quoted = leading and letter and self._option_named(text[leading.end() :]) == letter
+        return self._of_statement(statement._replace(text=letter)) if is_quoted else NOTHING
 
     def of_text(self, text: str, is_marked: bool = True) -> Letters:
         """`is_marked` says that a box or a label makes the text an answer."""
@@ -115,12 +134,12 @@ class ChoiceReader:
         return frozenset(string.ascii_uppercase[: max(10, len(self.options))])
 
     def _stated_beside_box(self, statements: tuple[Statement, ...]) -> Iterator[Statement]:
-        if not statements or (box := statements[-1]).form != "boxed":
+        if not statements or (box := statements[-1]).form in LABELS:
             return
         own_line = "" if self.of_text(box.text) else box.before.rpartition("\n")[2]
-        for text in (own_line, box.after):
-            stated = find_answer(text, LABELS, self.question).statements
-            yield from (each for each in stated if self.of_text(each.text))
+        earlier = find_answer(own_line, LABELS, self.question).statements
+        stated = [*earlier, *later_statements(box, LABELS, self.question)]
+        yield from (each for each in stated if self.of_text(each.text))
 
     def _of_first_line(self, text: str) -> Letters:
         """A choice that has the first line to itself, with the reasons below it."""
@@ -139,14 +158,39 @@ class ChoiceReader:
 
     def _of_statement(self, statement: Statement) -> Letters:
         picked = self.of_text(statement.text)
-        following = _plain(first_sentence(statement.after.lstrip(" \n.:,-*$\\)")))
+        if second_thought := self._of_second_thought(statement.after):
+            return second_thought
+        after = statement.after.lstrip(" \n.:,-*$\\)")
+        sentence = first_sentence(after)
+        following = _plain(sentence)
         following = following if "(" in following else following.removesuffix(")")
         rivals = [alternative(statement.after)]
-        if self._option_named(following) or _LETTERS.fullmatch(following):
+        is_reviewed = (
+            _REVIEWS_AN_OPTION.match(statement.after) or stance("", after[len(sentence) :]) == "negated"
+        )
+        if (self._option_named(following) or _LETTERS.fullmatch(following)) and not is_reviewed:
             rivals.append(following)
         if statement.form not in LABELS and (before := re.search(r"(\S+),? or [\s$\\(]*$", statement.before)):
             rivals.append(before[1])
         return picked if all(self.of_text(rival) <= picked for rival in rivals) else NOTHING
+
+    def _of_second_thought(self, after: str) -> Letters:
+        """The option of "Actually, Mars is the largest", where "largest" is what the question asks for."""
+        thought = _SECOND_THOUGHT.search(after)
+        if not thought or len(words := _plain(thought["option"])) > 100:
+            return NOTHING
+        asked = {
+            *re.findall(r"\w+", self.question.lower()),
+            "correct",
+            "right",
+            "best",
+            "answer",
+            "one",
+            "choice",
+        }
+        letter = self._option_named(words) or words.removeprefix("option ").strip("()")
+        is_picked = letter in self._alphabet and asked.issuperset(thought["claim"].lower().split())
+        return frozenset(letter) if is_picked else NOTHING
 
     def _of_leading_letter(self, leading: re.Match[str], is_marked: bool) -> Letters:
         letter, text = "".join(leading.groups("")).upper(), leading.string

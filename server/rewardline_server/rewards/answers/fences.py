@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from rewardline import Sample
+from rewardline_server.rewards.answers.labels import after_labelled_line
 from rewardline_server.rewards.answers.marks import MAX_MARKS, Mark
 from rewardline_server.rewards.answers.prefill import prompt_ending
 from rewardline_server.rewards.answers.retractions import rejects
@@ -29,6 +30,9 @@ _LANGUAGES = frozenset(
     "bash sh text".split()
 )
 """Where code shares the fence's line, only one of these is taken for its language."""
+_LABEL_IS_DATA = frozenset({"yaml", "csv"})
+"""In these, `Answer: 5` is a line of the document."""
+_REMARK = re.compile(r"(?m)(?<=\n)[A-Z][a-z'’]*,? [a-z].*[.!]$")
 
 
 @dataclass(frozen=True)
@@ -48,15 +52,30 @@ def find_code(sample: Sample, languages: Collection[str] = (), tags: Sequence[st
     """The blocks that may be the answer, in order. The last is the answer, unless the reward knows better.
 
     The first of `tags` that occurs holds the answer, whatever stands outside it. Without a fence there is one
-    block: the `<answer>` block, or else the whole final text. There is none if no answer is given.
+    block: the `<answer>` block, what follows a label such as `Answer:`, or else the whole final text. There is
+    none if no answer is given.
     """
     text = sample.last_turn.final_text
     tagged = next((found for tag in tags if (found := _in_tags(text, tag)) is not None), None)
     text = _opened_by(prompt_ending(sample), text) + text if tagged is None else tagged
     if blocks := fenced_blocks(text, languages):
         return [block for block in blocks if not block.withdrawn] if blocks[-1].code.strip() else []
-    code = text if (tagged := _in_tags(text, "answer")) is None else tagged
+    code = _in_tags(text, "answer")
+    if code is None:
+        code = _after_label(text) if _LABEL_IS_DATA.isdisjoint(languages) else text
     return [CodeBlock(code)] if code.strip() else []
+
+
+def _after_label(text: str) -> str:
+    """What follows a labelled line, up to any closing remark. Without a label, the whole text."""
+    rest = after_labelled_line(text)
+    if rest is None:
+        return text
+    end = remark.start() if (remark := _REMARK.search(rest)) else len(rest)
+    code = rest[:end].rstrip().removesuffix(".")
+    if code.startswith("`"):
+        code = code[1:].removesuffix("`")
+    return "" if rejects(rest[end:]) else code
 
 
 def _in_tags(text: str, name: str) -> str | None:
@@ -143,7 +162,9 @@ def _opened_by(prompt: str, text: str) -> str:
 
 def _is_quoted(text: str, tag: Mark) -> bool:
     """Whether the tag belongs to the code, or to a value in JSON or XML."""
-    before = text[max(0, tag.start - 2000) : tag.start] if tag.start else text.partition("</")[0]
+    is_opened_by_prompt = tag.start == 0 and not text.startswith("<")
+    before = text.partition("</")[0] if is_opened_by_prompt else text[max(0, tag.start - 2000) : tag.start]
     line = before.rpartition("\n")[2]
     is_in_a_document = before.startswith("<") and text[tag.end :].rstrip().endswith(">") and tag.start > 0
-    return line.count('"') % 2 == 1 or line.endswith("'") or before.count("```") % 2 == 1 or is_in_a_document
+    is_in_a_string = line.count('"') % 2 == 1 or (line.endswith("'") and line.count("'") % 2 == 1)
+    return is_in_a_string or before.count("```") % 2 == 1 or is_in_a_document

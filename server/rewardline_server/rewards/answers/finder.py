@@ -10,7 +10,7 @@ from rewardline_server.rewards.answers.boxes import last_boxes
 from rewardline_server.rewards.answers.labels import last_label
 from rewardline_server.rewards.answers.marks import FORMS, LABELS, MAX_MARKS, WINDOW, Form, Mark
 from rewardline_server.rewards.answers.prefill import prompt_ending
-from rewardline_server.rewards.answers.retractions import REACH, find_retraction, restatement
+from rewardline_server.rewards.answers.retractions import REACH, find_retraction, restatement, without_recall
 from rewardline_server.rewards.answers.sentences import first_sentence
 from rewardline_server.rewards.answers.stance import stance
 from rewardline_server.rewards.answers.tags import find_tags
@@ -27,6 +27,8 @@ _CONTRAST = re.compile(r"\b(?:but(?: rather)?|sondern|sino|mais)\b|而是|[;；�
 _REPLY = re.compile(r"(?i)^[?？] ?(?:no\b|不是?)")
 _DENIAL = re.compile(r"(?:\w+ly )?(?:not|nicht) ")
 _FIRST_CLAUSE = re.compile(r"(?:[^\s,;，]|,(?=\d))++(?: [^\s,;，(—–-]++){0,3}")
+_LETTER = re.compile(r"[^\W\d]|####")
+_ANOTHER_CASE = re.compile(r"(?i)\b(?:if|for|with|when)\b[^.\n]*\d[^.\n]*$")
 _LAST_SENTENCE_END = re.compile(r"(?s).*(?:[.!?,;]\s|[。，\n]|\}\$? |</answer>)")
 
 
@@ -87,6 +89,32 @@ def find_answer(
     return Answer(None, revised=True)
 
 
+def verbatim_statement(sample: Sample, question: str) -> Statement | None:
+    """All that the last tag holds, or the last box or label and the rest of its line, unless it is withdrawn.
+
+    No words within it count as a retraction, so it is only for comparing as a whole: "Answer: Dr. No".
+    """
+    text = sample.last_turn.final_text
+    marks = _last_marks(text, FORMS, question)
+    if len(marks) != 1 or not (mark := marks[0]).text:
+        return None
+    rest = "" if mark.form == "answer_tag" else text[mark.end : mark.end + WINDOW].partition("\n")[0]
+    may_go_on = sample.finish_reason == "length" and mark.form in LABELS and "\n" not in text[mark.end :]
+    rest = rest.rstrip(" .?？")
+    end = mark.end + len(rest)
+    if may_go_on or is_withdrawn(text, mark.start, end, question):
+        return None
+    return Statement(mark.text + rest, mark.form, text[: mark.start][-120:], text[end : end + WINDOW])
+
+
+def later_statements(statement: Statement, forms: Collection[str], question: str = "") -> list[Statement]:
+    """What a label says after a box or a tag, unless it speaks of another case: "For 9, the answer is 4"."""
+    if statement.form in LABELS or not _LETTER.search(statement.after):
+        return []
+    later = find_answer(statement.after, [form for form in LABELS if form in forms], question).statements
+    return [each for each in later if not _ANOTHER_CASE.search(each.before)]
+
+
 def is_withdrawn(text: str, start: int, end: int, question: str = "") -> bool:
     """Whether the value at this place is negated, doubted, only supposed, or taken back."""
     after = text[end : end + REACH]
@@ -123,7 +151,7 @@ def _without(mark: Mark, text: str, question: str) -> str | None:
     found = "asserted" if is_a_title else stance(before, after, question)
     if found == "asserted":
         resume = find_retraction(after, value, question)
-        return None if resume is None else text[end + resume :]
+        return None if resume is None else without_recall(text[end + resume :], value)
     sentence = first_sentence(after)
     contrast = _CONTRAST.search(sentence)
     rest = text[end + (contrast.end() if contrast else len(sentence)) :]

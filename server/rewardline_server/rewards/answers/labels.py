@@ -52,6 +52,9 @@ _WORKING = re.compile(
     r"|1\. [A-Za-z].*\n+2\. "
 )
 _STARTS_A_HEADING = re.compile(r"(?:final |(?:^|\n)[#* ]*)$")
+_OPENS_A_SENTENCE = re.compile(
+    r"(?:\w[^\"'#/-]*[.!] )?(?:#{2,4} )?[*【]*(?:(?:Final|(?:The|My|So,? the)(?: final)?) \w|最终\w|[^\Wa-z_\d])"
+)
 _MEANS_SOLUTION = re.compile("解答|回答|답변")
 
 
@@ -63,6 +66,15 @@ def last_label(text: str, forms: Collection[str], question: str = "") -> Mark | 
         return label
     hashes = _statement("hashes", text, at + 4)
     return label if hashes.text and is_only_mentioned(hashes, text) else hashes
+
+
+def after_labelled_line(text: str) -> str | None:
+    """All that follows the last label that opens a sentence. One in code, such as a key or a comment, does not."""
+    for label in _labels_from_the_end(text.replace("İ", "i").lower()):
+        line = text[text.rfind("\n", 0, label.start()) + 1 : label.start() + 1]
+        if _OPENS_A_SENTENCE.fullmatch(line[-200:]) and text.count('"""', 0, label.start()) % 2 == 0:
+            return text[label.end() :].lstrip(" \t*:：").lstrip("\r\n")
+    return None
 
 
 def _last_statement(text: str, forms: Collection[str], question: str) -> Mark | None:

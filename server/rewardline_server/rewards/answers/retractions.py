@@ -23,7 +23,7 @@ _HESITATION = r"""
 """
 _IT = r"(?: that | this | it | which | (?:my|that|this|the)\ (?:above\ )?(?:answer|result) )"
 _IS_WRONG = r"""
-    (?: (?:['’]s|\ is|\ was|\ seems|\ looks|\ must\ be) \ (?:\w+ly\ )?
+    (?: (?:['’]s|\ is|\ was|\ seems|\ looks|\ must\ be|\ (?:turn(?:s|ed)\ out|prove[sd])(?:\ to\ be)?) \ (?:\w+ly\ )?
         (?: wrong | incorrect | off\b | false | (?:a|my)\ (?:mistake|typo) | an\ error
           | not\ (?:quite\ )?(?:right|correct|it|true|the\ answer)\b )
       | \ (?:isn['’]t|wasn['’]t|cannot\ be|can['’]t\ be|(?:does\ not|doesn['’]t)\ (?:seem|look))
@@ -85,7 +85,8 @@ _ABOUT_THE_PAST = re.compile(
     r"(?i)[^.!\n]{0,30}\b(?:earlier|before|previous|initial|at first|my first|last time)"
 )
 _CONFIRMS = re.compile(
-    rf"{_GAP} (?: (?:{_IT}|answer) (?:['’]s|\ is|\ was) | i\ was ) \ (?:indeed\ |still\ )? (?:right|correct|fine)\b",
+    rf"""(?:\?\ no)? {_GAP} (?: (?:{_IT}|answer) (?:['’]s|\ is|\ was) | i\ was )
+    \ (?:indeed\ |still\ )? (?:right|correct|fine)\b""",
     _FLAGS,
 )
 _NOTHING_OF_NOTE = re.compile(
@@ -112,6 +113,7 @@ _ALTERNATIVE = re.compile(
     _FLAGS,
 )
 _LETTER = re.compile(r"[^\W\d]")
+_PUNCTUATION = " \n.,:;!—–，。"
 
 
 def find_retraction(after: str, value: str = "", question: str = "") -> int | None:
@@ -141,10 +143,22 @@ def restatement(text: str) -> str:
         each for each in _RESTATEMENT.finditer(text, 0, REACH) if not _CONFIRMS.match(text, each.start())
     ]
     if not restatements:
-        return text.strip(" \n.,:;!—–，。")
+        return text.strip(_PUNCTUATION)
     rest = text[restatements[-1].end() :][:REACH]
     value = first_sentence(rest)
     return value if find_retraction(rest[len(value) :], value) is None else ""
+
+
+def without_recall(text: str, value: str) -> str:
+    """The text that follows a retraction, less the value where the next sentence only says what was wrong with it.
+
+    "That is wrong: 63 counts them twice" does not offer 63 again. "It is 63 after all" does.
+    """
+    start = len(text) - len(text.lstrip(_PUNCTUATION))
+    end = start + len(first_sentence(text[start : start + REACH]))
+    recall = rf"(?<![\w.{{>])(?<!is )(?<!be )(?<!= ){re.escape(value)}(?!\.?\w| is (?:right|correct))"
+    is_marked = re.search(r"(?i)answer|\\boxed|####", text[start:end])
+    return text if is_marked or not value else re.sub(recall, "", text[:end]) + text[end:]
 
 
 def alternative(after: str) -> str:

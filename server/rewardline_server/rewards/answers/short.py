@@ -3,9 +3,15 @@
 import re
 
 from rewardline import Sample
-from rewardline_server.rewards.answers.finder import Statement, final_answer, find_answer
+from rewardline_server.rewards.answers.finder import (
+    Statement,
+    final_answer,
+    later_statements,
+    verbatim_statement,
+)
 from rewardline_server.rewards.answers.marks import LABELS
 from rewardline_server.rewards.answers.retractions import alternative, restatement
+from rewardline_server.rewards.parsing.answers import question_text
 
 _LATEX_TEXT = re.compile(r"\\(?:text(?:bf|it|rm)?|math(?:rm|bf)|mbox) ?\{([^{}]*)\}")
 _LATEX_SPACE = re.compile(r"\\[ ,;]|~")
@@ -14,6 +20,8 @@ _WRAPPED = re.compile(
     r'\$([^$]+)\$|"([^"]+)"[,}\s]*|“(.+)”|[‘\'](.+)[’\']|`+([^`]+)`+|\**([^*]+)\*+|\\\((.+)\\\)'
 )
 _REASON = re.compile(r",? (?:because|since)\b|, (?:not|which|as)\b|，因为")
+_REMARK = re.compile(r"(?:[a-z]+ed (?:on|in|by|from|above)|in|inside|from) ")
+"""What follows "the answer is" without being one: "based on the census", "in the tags"."""
 _RIVAL_BEFORE = re.compile(r"\w[*$]*,? or [\s$*\\(]*$")
 
 
@@ -27,6 +35,15 @@ def short_answers(sample: Sample) -> list[str]:
     if len({each[0] for each in spellings}) != 1 or any(map(_has_rival, answer.statements)):
         return []
     return [spelling for spelling in dict.fromkeys(spellings[-1]) if spelling]
+
+
+def verbatim_answers(sample: Sample) -> list[str]:
+    """All that the tag or the labelled line holds. A title or a list may read like a retraction."""
+    statement = verbatim_statement(sample, question_text(sample))
+    if statement is None or statement.form == "boxed" or _has_rival(statement):
+        return []
+    stop = "." * statement.after.startswith(".")
+    return [_unwrapped(statement.text), statement.text + stop]
 
 
 def _spellings(statement: Statement) -> list[str]:
@@ -55,5 +72,6 @@ def _has_rival(statement: Statement) -> bool:
         statement.form not in LABELS and _RIVAL_BEFORE.search(statement.before)
     ):
         return True
-    later = find_answer(statement.after, LABELS).statements if statement.form == "boxed" else ()
-    return any(_spellings(statement)[0].casefold() not in each.text.casefold() for each in later)
+    own = _spellings(statement)[0].casefold()
+    later = (each.text for each in later_statements(statement, LABELS))
+    return any(own not in text.casefold() and not _REMARK.match(text) for text in later)

@@ -19,6 +19,7 @@ _CLAIM = rf"(?:\ that)?(?:(?:\ [\w'-]+){{1,12}}?{_IS})?"
 _NOUN = r"(?:\ (?:option|choice|letter|exactly|just|simply|[a-z]\ ?=))?"
 _CUES = frozenset(
     r"""not cannot never no wrong incorrect false mistake impossible refuse rather instead neither nor anything
+    error naive wrongly mistakenly incorrectly than different enough nothing
     something out eliminate reject unlike \ne \neq nicht pas non niet bukan
     unable hard unclear unsure uncertain wonder knows doubt doubtful unlikely maybe perhaps possibly might may could
     vielleicht quizas tal talvez forse
@@ -36,7 +37,9 @@ _NEGATED = re.compile(
       | \b impossible\ for(?:\ \w+){{1,3}}\ to\ be | \\neq? | ≠
       | \b (?: rather\ than | instead\ of | neither | nor | rule[sd]?\ out | eliminate | reject | unlike
              | (?:^|is\ )(?:anything\ but|(?:something|anything)\ other\ than) )
-      | \b (?:wrong|incorrect)\ answer (?:{_IS}|:)
+      | \b (?: (?:wrong|incorrect|naive|tempting)\ answer (?:{_IS}|:) | by\ no\ means | no\ longer
+             | (?:mistake|error){_IS}\ to\ \w+ | (?:wrongly|mistakenly|incorrectly)\ (?:answer|say|get|got|\w+ed) )
+      | (?: ^ | \b(?:answer|result){_IS}\  ) (?: (?:less|more|[a-z]+er)\ than | different\ from )
       | \b (?: nicht | pas(?:\ être)? | no\ (?:es|puede\ ser) | não\ (?:é|pode\ ser) | non\ (?:è|può\ essere)
              | niet | не(?:\ может\ быть|\ равно|\ равен)? | bukan )
       | 不(?:可能|会|能|应该?)?(?:是|为|等于|选)(?:选项)? | 并非 | 而非 | 排除(?:选项)?
@@ -51,6 +54,7 @@ _DOUBTED = re.compile(
           | (?:sure|certain|clear|convinced|confident|confirm)(?:\ (?:whether|if))? ) {_CLAIM}
       | \b (?:unclear|unsure|uncertain|wonder|who\ knows)\ (?:whether|if|that) {_CLAIM}
       | \b (?: i\ (?:\w+\ )?doubt | (?:doubtful|unlikely)(?=\ that|\ it|\ the) ) {_CLAIM}
+      | \b (?: not\ enough\ \w+\ to\ (?:say|tell|conclude) | nothing\ (?:shows|proves|suggests) ) {_CLAIM}
       | \b (?:unlikely\ to\ be)
       | \b (?:maybe|perhaps|possibly) ,? (?:\ {_IT}{_IS})?
       | \b {_IT}\ (?:might|may|could)\ (?:also\ |well\ |or\ may\ not\ |or\ might\ not\ )?be
@@ -63,7 +67,8 @@ _DOUBTED = re.compile(
 _SUPPOSED = re.compile(
     rf"""
     (?: (?: ^ | [,;]\ | \b(?:but|check|see)\ ) (?:if|whether|suppose|assume|assuming) (?:\ that)? \ {_IT}{_IS}
-      | \b (?: (?:one|you|some|many)\ (?:people\ |students\ )?(?:(?:might|may|would|could)\ )?(?:think|say|guess|expect)
+      | \b (?: (?:one|you|some|many)\ (?:people\ |students\ )?
+               (?: (?:(?:might|may|would|could)\ )?(?:think|say|guess) | (?:might|may)\ expect )
              | i\ (?:first\ |initially\ )?thought | tempting\ to\ (?:think|say|answer) ) {_CLAIM}
       | \b (?:format|write|put)\b .* \b(?:like|e\.g\.|such\ as|for\ example) [,:]?
     ) {_NOUN} $
@@ -76,11 +81,13 @@ _NOT_THE_ANSWER = re.compile(
     r"|ではありません|ではない|[이가] 아[니닙]|不是(?:正确)?答案)"
 )
 _CALLED_WRONG = re.compile(
-    r" ?(?:(?:is|was|would be|must be) (?:\w+ly |also )?(?:wrong|incorrect|ruled out|a mistake|too \w+|impossible)"
+    r" ?(?:(?:is|was|would be|must be|turn(?:s|ed) out to be) (?:\w+ly |also )?"
+    r"(?:wrong|incorrect|ruled out|a mistake|too \w+|impossible)"
     r"|(?:does not|doesn't) work"
     r"|(?:is not|isn't|cannot be|can't be) (?:correct|right)(?![ -]angle| tri)"
     r"|ist falsch|es incorrect|est (?:faux|incorrect)|(?:选?项)?是?(?:错|不对|不正确))"
 )
+_MARKED_WRONG = re.compile(r"(?i)[$* ]*\((?:wrong|incorrect)\)")
 _ASKED = re.compile(r" ?[?？](?! ?(?:yes|indeed|是的))")
 _ASKS_WHAT_IS_WRONG = re.compile(
     r"(?i)\b(?:which|identify|select)\b[^.?]{0,100}\b(?:not|incorrect\w*|false|wrong|cannot|impossible)\b|\bexcept\b|不正确|错误"
@@ -89,6 +96,8 @@ _ASKS_WHAT_CANNOT_BE = re.compile(
     r"(?i)\b(?:which|what|find)\b[^.?]{0,100}\b(?:(?:can ?not|can't|could not|could|can never) be|not possible"
     r"|impossible|is not(?= an? ))|不可能"
 )
+_VERB_OF_A_STORY = re.compile(r"(?:(?P<negative>not|n't) \w{3,}|\b(?:eliminate|reject|\w+ly \w+ed))$")
+_PLURAL_NOUN = re.compile(r" ?(?!was\b)[a-z]{2,}s\b")
 
 
 def stance(before: str, after: str, question: str = "") -> Stance:
@@ -97,7 +106,9 @@ def stance(before: str, after: str, question: str = "") -> Stance:
         following = _plain(after[:60].partition("\n")[0])
         if _NOT_THE_ANSWER.match(following):
             return "negated"
-        if _CALLED_WRONG.match(following) and not asks_what_is_wrong(question):
+        if (_CALLED_WRONG.match(following) or _MARKED_WRONG.match(after)) and not asks_what_is_wrong(
+            question
+        ):
             return "negated"
         if _ASKED.match(following):
             return "negated" if re.match(r" ?[?？] ?(?:no\b|不)", following) else "doubted"
@@ -111,6 +122,8 @@ def stance(before: str, after: str, question: str = "") -> Stance:
         found = "negated"
     else:
         return "supposed" if _SUPPOSED.search(lead) else "asserted"
+    if found == "negated" and _tells_the_story(lead, after, question):
+        return "asserted"
     # To "Which cannot be the sum?", "it cannot be 63" is the answer.
     is_the_point = "answer" not in lead and re.search(r"(?: be|is not|不可能.)$", lead)
     return "asserted" if is_the_point and _ASKS_WHAT_CANNOT_BE.search(question[-2000:]) else found
@@ -119,6 +132,14 @@ def stance(before: str, after: str, question: str = "") -> Stance:
 def asks_what_is_wrong(question: str) -> bool:
     """To such a question, "C is incorrect" picks C."""
     return bool(_ASKS_WHAT_IS_WRONG.search(question[-2000:]))
+
+
+def _tells_the_story(lead: str, after: str, question: str) -> bool:
+    """Whether the value counts what is rejected, or what the question says is not done: "did not pick 63"."""
+    verb = _VERB_OF_A_STORY.search(lead)
+    if verb and verb["negative"]:
+        return bool(re.search(rf"(?i)how m[^.?]*(?:not|n['’]t) {lead.split()[-1]}", question[-2000:]))
+    return bool(verb and _PLURAL_NOUN.match(_plain(after[:60])))
 
 
 def _plain(text: str) -> str:

@@ -2,14 +2,22 @@
 
 import re
 
-from rewardline_server.rewards.math.notation.units import PERCENT, Unit, in_latin_letters, leading_unit
+from rewardline_server.rewards.math.notation.units import (
+    CURRENCIES,
+    PERCENT,
+    Unit,
+    in_latin_letters,
+    leading_unit,
+)
 from rewardline_server.rewards.math.notation.values import unit_of
 from rewardline_server.rewards.math.quantities import UNCHANGED, conversions
 
 _ASKS = re.compile(
     r"""
-    (?: (?P<counted> (?i:how\ many|number\ of|多少|几) (?:\ (?:more|fewer|total|whole|full|extra|additional))? )
-      | \b(?i:in|into|to|nearest) (?:\ (?:units|terms)\ of)? (?=\ [$\\(]*[^\W\d])
+    (?: (?P<counted> (?i: how\ many | 多少 | 几
+                        | (?:what\ \w+(?:\ be)?|find|calculate|compute|determine)\ the\ (?:\w+\ ){0,2}number\ of )
+                     (?:\ (?:more|fewer|total|whole|full|extra|additional))? )
+      | \b(?i:in|into|to|(?P<nearest>nearest)) (?:\ (?:units|terms)\ of)? (?=\ [$\\(]*[^\W\d])
       | (?<=[a-z])(?=\ \([^\W\d][^ ()]*\)) )
     \ (?:[$(]|\\\(|\\(?:text|mathrm)\{)*
     """,
@@ -23,19 +31,22 @@ _REQUEST = re.compile(
     r"(?i)[?？]|多少|\b(?:what|how|find|give|express|calculate|compute|determine|estimate|answer|round|convert|write)\b"
 )
 _ALSO_PLAIN_WORDS = ("second", "minute", "hour", "day", "week", "month", "year", "foot", "yard", "degree")
-_MONEY = re.compile(r"\\\$|^\$[\d,.]+$")
+_MONEY = re.compile(r"\\\$|^\$[\d,.]+$|[€£₹]")
+_SIGNS = {"$": "dollar", "€": "euro", "£": "lb", "₹": "rupee"}  # "pounds" is read as lb
 
 
 def is_in_another_unit(given: str, gold: str, question: str) -> bool:
     """Whether `given` is `5 km`, where the gold answer is 5 and the question asks "How many metres?"."""
     if not question or unit_of(gold):
         return False
-    unit = unit_of(given) or ((("dollar", 1),) if _MONEY.search(given) else ())
+    unit = unit_of(given) or _currency(given)
     if not unit or unit == PERCENT:
         return False
     for ask in reversed(list(_ASKS.finditer(_requests(question)))):
         if not (asked := _unit_at(ask)):
             continue
+        if ask["nearest"] and ("." in gold or asked[0][0] == "cent"):
+            continue  # "to the nearest cent" is a precision, and the answer is still in dollars
         ways = conversions(unit, asked)
         if UNCHANGED in ways:
             return False
@@ -43,10 +54,15 @@ def is_in_another_unit(given: str, gold: str, question: str) -> bool:
         if (
             ways
             or (ask["counted"] and len(unit) == len(asked) == 1)
-            or {unit[0][0], asked[0][0]} == {"dollar", "cent"}
+            or (asked[0][0] in CURRENCIES and (unit[0][0] in CURRENCIES or "£" in given))
         ):
             return True
     return False
+
+
+def _currency(given: str) -> Unit:
+    sign = _MONEY.search(given)
+    return ((_SIGNS[sign[0].lstrip("\\")[0]], 1),) if sign else ()
 
 
 def _requests(question: str) -> str:

@@ -39,6 +39,7 @@ _GROUPED = re.compile(r"-?\d{1,3}(?:(?:\.\d{3}){2,}|(?:['’_]\d{3})+(?:\.\d+)?|
 _MARRED_NUMBER = re.compile(r"""(?=.*[.'"=])[-\d.,'"= ]+""")
 _ASKS_FOR_SEVERAL = re.compile(r"(?i)\b(?:(?:find|give|determine|enter) all|commas?|list|what are)\b")
 _PROSE_WORD = re.compile(r"(?<![\\\w])[a-zA-Z]{2,}|[\u3400-\u9fff]{2}")
+_SUBSCRIPTED = re.compile(r"(?<![\\a-zA-Z])([a-zA-Z])_\{?((?<=\{)\w+(?=\})|\w)")
 _TRUTH = {"true": "yes", "false": "no", "yes": "true", "no": "false"}
 
 
@@ -82,7 +83,21 @@ def gold_readings(answer: str, question: str) -> list[str]:
         is_thousands = len(decimals) == 3 and re.fullmatch(r"-?[1-9]\d{0,2}", whole)
         if not is_thousands and not _ASKS_FOR_SEVERAL.search(question):
             return [gold, re.sub(r"[^-\d]", "", whole) + f".{decimals}{unit}"]
-    return [gold]
+    return list(dict.fromkeys([gold, _in_the_questions_symbols(gold, question)]))
+
+
+def _in_the_questions_symbols(gold: str, question: str) -> str:
+    """Writes `v_0` for a `V_0` that the question never defines, if it defines a `v_0` that the answer lacks."""
+    if "_" not in gold:
+        return gold
+    given, used = set(_SUBSCRIPTED.findall(question)), set(_SUBSCRIPTED.findall(gold))
+
+    def respell(symbol: re.Match[str]) -> str:
+        letter, subscript = symbol.groups()
+        is_misprint = (letter, subscript) not in given and (letter.swapcase(), subscript) in given - used
+        return letter.swapcase() + symbol[0][1:] if is_misprint else symbol[0]
+
+    return _SUBSCRIPTED.sub(respell, gold)
 
 
 @lru_cache(maxsize=4096)

@@ -9,11 +9,11 @@ from typing import Any
 
 from rewardline_server.rewards.math.notation import arithmetic
 from rewardline_server.rewards.math.notation.arithmetic import Number, mp
-from rewardline_server.rewards.math.notation.units import DEGREE, PERCENT, RADIAN, UNITS, Unit
+from rewardline_server.rewards.math.notation.units import CURRENCIES, DEGREE, PERCENT, RADIAN, UNITS, Unit
 
 _AS_A_NUMBER = {PERCENT: Fraction(1, 100), DEGREE: mp.pi / 180}
 _ZERO_IN_KELVIN = {"degree_Celsius": Fraction("273.15"), "degree_Fahrenheit": Fraction("459.67") * 5 / 9}
-_NOT_PHYSICAL = ("dollar", "cent", "am", "percent", "unit", "units")
+_NOT_PHYSICAL = (*CURRENCIES, "am", "percent", "unit", "units")
 _LOGARITHMIC = ("decibel", "neper", "octave", "decade")
 # What a physicist means by G, Nm and AU, where pint means something else.
 _MEANT = {"gauss": "si_gauss", "number_meter": "newton_meter", "absorbance_unit": "astronomical_unit"}

@@ -5,19 +5,24 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 from rewardline_server.rewards import answers
-from rewardline_server.rewards.answers import LABELS, Answer, Statement, find_answer, is_withdrawn
+from rewardline_server.rewards.answers import LABELS, Answer, Statement, is_withdrawn
+from rewardline_server.rewards.answers.finder import later_statements
 from rewardline_server.rewards.answers.marks import WINDOW
-from rewardline_server.rewards.answers.retractions import alternative
+from rewardline_server.rewards.answers.retractions import alternative, find_retraction, without_recall
 from rewardline_server.rewards.answers.stance import stance
 from rewardline_server.rewards.math.extraction import prose
 from rewardline_server.rewards.math.extraction.spans import Span, find_spans
-from rewardline_server.rewards.math.notation.units import leading_unit
+from rewardline_server.rewards.math.notation.units import SCALES, leading_unit
 
 Form = Literal[answers.Form, "bold", "last_number"]
 
 _BOLD = re.compile(r"(?<![\w)])\*\*(?![\s*])([^*\n]{1,200})\*\*(?!:)")
 _BOLD_HEADING = re.compile(r"(?i)(?:step|case|part|method) ?\d|\d+\. [a-z]|.*:$")
 _JUST_A_NUMBER = re.compile(r"[-$*\\() ]*\d[\d,.$*\\() ]*")
+_NUMBER_AND_NOUN = re.compile(
+    rf"(?:[Tt]here (?:are|were) |[$*]*[a-z] ?= ?)?(?P<number>{_JUST_A_NUMBER.pattern})"
+    r"(?P<noun>(?<= )[a-zA-Z]{2,}|[\u3400-\u9fff]{1,2})?\**"
+)
 _NUMBER_ON_ITS_LINE = re.compile(r"([a-zA-Z]+: ?)?(-?\d+(?:,\d{3})*(?:\.\d+)?)")
 _OPTION_LETTER = re.compile(r"(?:\([A-J]\)|[A-J][).:])(?: |$)")
 _WORD = re.compile(r'(?<![\\a-zA-Z{])[a-zA-Z]{2}|^"|[\u0400-\u1dff\u3040-\ud7af]')
@@ -58,13 +63,19 @@ def _marked(form: Form, statements: tuple[Statement, ...], forms: Collection[For
     [statement] = statements
     if statement.form in LABELS:
         return Offer(form, values, _without_reasons(statement.text))
-    if statement.form == "answer_tag":
-        return Offer(form, values, _without_reasons(statement.text))
-    if "," not in statement.text and len(statement.after) > 5:
+    if "," not in statement.text:
         # A later statement that names another number leaves the reader to choose.
-        later = find_answer(statement.after, [label for label in LABELS if label in forms]).statements
-        values += [each.text for each in later if _JUST_A_NUMBER.fullmatch(each.text)]
-    return Offer(form, values)
+        for later in later_statements(statement, forms):
+            values += _bare_number(later.text, has_unit=not all(map(_JUST_A_NUMBER.fullmatch, values)))
+    return Offer(form, values, _without_reasons(statement.text) if statement.form == "answer_tag" else "")
+
+
+def _bare_number(statement: str, has_unit: bool) -> list[str]:
+    """The number of "68" or "68 apples". After a value that has a unit, "2 hours" may say the same again."""
+    found = _NUMBER_AND_NOUN.fullmatch(statement)
+    if not found or (has_unit and leading_unit(found["noun"] or "")):
+        return []
+    return [statement if found["noun"] in SCALES else found["number"].strip("* ")]
 
 
 def _values(statement: Statement, question: str) -> list[str]:
@@ -151,6 +162,10 @@ def _last_number(text: str, question: str) -> Offer | None:
     if not candidates:
         return Offer("last_number", [], _without_reasons(tail)) if 0 < len(tail.strip()) < 100 else None
     *others, last = candidates
+    if others and (earlier := spans[others[-1]]).text == spans[last].text:
+        resume = find_retraction(tail[earlier.end : spans[last].start], earlier.text, question)
+        if resume is not None:
+            return _last_number(without_recall(tail[earlier.end + resume :], earlier.text), question)
     if others and _contrasts(tail, spans[others[-1]], spans[last]):
         last = others[-1]
     if is_withdrawn(tail, spans[last].start, spans[last].end, question):

@@ -90,7 +90,7 @@ def _listed_words(before: str, value: str, after: str) -> list[str]:
     all_lines = before + placeholder + after[:100]
     own_line = before.rpartition("\n")[2] + placeholder + after[:100].partition("\n")[0]
     for text in (all_lines, own_line):
-        items = [word for item in re.split(r",|\n| and ", text) if (word := item.strip(" ."))]
+        items = [word for item in re.split(r"[,;/|\n]| and ", text) if (word := item.strip(" ."))]
         if all(item == placeholder or item.isalpha() for item in items):
             return [item for item in items if item.isalpha() and item.lower() not in _CONNECTIVES]
     return []

@@ -10,6 +10,7 @@ PERCENT: Unit = (("percent", 1),)
 DEGREE: Unit = (("degree", 1),)
 RADIAN: Unit = (("radian", 1),)
 
+CURRENCIES = ("dollar", "cent", "euro", "rupee", "yen", "yuan")
 UNITS = {
     spelling: spellings.split()[0]
     for spellings in (
@@ -39,6 +40,10 @@ UNITS = {
         "year years",
         "dollar dollars usd",
         "cent cents",
+        "euro euros eur",
+        "rupee rupees",
+        "yen",
+        "yuan",
         "degree degrees deg",
         "radian radians rad",
         "mph",

@@ -15,9 +15,9 @@ M = TypeVar("M", bound=BaseModel)
 _PLAIN_WORDS = {
     r"^Value error, ": "",
     r"^(Input|String|List|Tuple|Dictionary|Value) should": "must",
-    r"^must be a valid integer.*": "must be a whole number",
+    r"^must be a valid integer.*": "must be an integer",
     r"^must be a valid number.*": "must be a number",
-    r"^must be a valid string.*": "must be text",
+    r"^must be a valid string.*": "must be a string",
     r"^must be a valid boolean.*": "must be true or false",
     r"^must be a valid (list|tuple|set|array).*": "must be a list",
     r"^must be (a valid dictionary|an instance of).*": "must be an object",

@@ -33,7 +33,7 @@ def main() -> None:
             "environment": {"type": "text", "factory": f"{__file__}:SometimesSlow", "timeout": 600},
             "rewards": ["environment"],
             "steps": STEPS,
-            "max_new_tokens": 4,
+            "max_new_tokens": 2,
         }
 
         def step_seconds(overlap: int, slow_seconds: float) -> float:

@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 PHONE = {"width": 375, "height": 700}
+WIDTHS = (390, 768, 1280)
 expect.set_options(timeout=30_000)
 
 

@@ -1,20 +1,18 @@
 """Write and read run folders: a trainer's output, or a recording that the service made.
 
 run.json                      the format's version, the fingerprint, and whether it is a recording
-config.yaml, metrics.jsonl    a trainer's; a recording's metrics are derived from its rollouts
+config.yaml, metrics.jsonl    a trainer's; a recording has neither
 rollouts/train-000012.jsonl   one rollout a line; `eval-` for evaluations
 watch.json, watch/            what `rewardline watch` found, and the trusted scores behind it
 """
 
 import re
 from codecs import BOM_UTF8
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
-from statistics import fmean
 from typing import Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -28,11 +26,8 @@ from rewardline.sample import Sample
 
 FORMAT_VERSION = 1
 """Fields may be added within a version, so readers pass over those that they do not know."""
-METRICS_BYTES = 4 << 20
-"""How much of each step of a recording its metrics are derived from."""
 
 Kind = Literal["train", "eval"]
-Metrics = dict[str, float | None]
 Model = TypeVar("Model", bound=BaseModel)
 
 _SAMPLE_FIELDS = tuple(Sample.model_fields)
@@ -78,6 +73,9 @@ class WatchExample(BaseModel):
     completion: str
     trained: float
     trusted: float
+    answer: str | None = None
+    reason: str = ""
+    """The trusted reward's reason."""
 
 
 class WatchFinding(BaseModel):
@@ -98,6 +96,8 @@ class WatchSummary(BaseModel):
     fingerprint: str
     curve: list[WatchPoint]
     finding: WatchFinding | None = None
+    trained: str | None = None
+    """The trained reward that was compared, if it was not the total."""
 
 
 @dataclass(frozen=True)
@@ -189,21 +189,19 @@ class RolloutFile(NamedTuple):
     kind: Kind
     path: Path
 
-    def read(self, problems: list[str] | None = None, max_bytes: int | None = None) -> Iterator[SavedRollout]:
+    def read(self, problems: list[str] | None = None) -> Iterator[SavedRollout]:
         """Its rollouts, but for a last line that is still being written.
 
         A line that cannot be read raises `DataError`, or is described in `problems` if that is given.
         """
-        return (rollout for _, rollout in self.read_with_offsets(problems, max_bytes))
+        return (rollout for _, rollout in self.read_with_offsets(problems))
 
     def read_at(self, offset: int) -> SavedRollout:
         with self.path.open("rb") as lines:
             lines.seek(offset)
             return SavedRollout.from_line(lines.readline())
 
-    def read_with_offsets(
-        self, problems: list[str] | None = None, max_bytes: int | None = None
-    ) -> Iterator[tuple[int, SavedRollout]]:
+    def read_with_offsets(self, problems: list[str] | None = None) -> Iterator[tuple[int, SavedRollout]]:
         with self.path.open("rb") as lines:
             for number, line in enumerate(lines, 1):
                 try:
@@ -215,8 +213,6 @@ class RolloutFile(NamedTuple):
                     if problems is None:
                         raise DataError(f"{self.path}, line {number}: {error}") from None
                     problems.append(f"{self.path}, line {number}: {error}")
-                if max_bytes is not None and lines.tell() > max_bytes:
-                    return
 
 
 class RunFolder:
@@ -271,12 +267,11 @@ class RunFolder:
         return sorted(file for file in files if kind in (None, file.kind))
 
     def read_metrics(self, problems: list[int]) -> Iterator[dict[str, Any]]:
-        """Each line of `metrics.jsonl`, or a recording's derived metrics.
+        """Each line of `metrics.jsonl`, which a recording does not have.
 
         A last line that is still being written is left out. Other unreadable lines' numbers go in `problems`.
         """
         if not self.metrics_file.exists():
-            yield from self.derive_metrics()
             return
         with self.metrics_file.open("rb") as lines:
             for number, line in enumerate(lines, 1):
@@ -289,14 +284,6 @@ class RunFolder:
                 elif line.endswith(b"\n") and line.strip():
                     problems.append(number)
 
-    def derive_metrics(self) -> Iterator[dict[str, Any]]:
-        """Compute a recording's metrics from the first rollouts of each step, in a trainer's format."""
-        for file in self.rollout_files():
-            if rollouts := list(file.read(problems=[], max_bytes=METRICS_BYTES)):
-                prefix = "eval/" if file.kind == "eval" else ""
-                metrics = {prefix + name: value for name, value in _summarise(rollouts).items()}
-                yield {"step": file.step, **metrics}
-
     def begin(self, info: RunInfo, config: str, step: int | None) -> None:
         """Start a trainer's run or, given a `step`, resume it and drop what was logged after that step."""
         self.path.mkdir(parents=True, exist_ok=True)
@@ -306,8 +293,7 @@ class RunFolder:
             write_atomically(next(name for name in names if not name.exists()), self.config_file.read_bytes())
         write_atomically(self.config_file, config.encode())
         last = -1 if step is None else step
-        lines = self.read_metrics(problems=[]) if self.metrics_file.exists() else []
-        kept = [encode(line) + b"\n" for line in lines if line["step"] <= last]
+        kept = [encode(line) + b"\n" for line in self.read_metrics(problems=[]) if line["step"] <= last]
         write_atomically(self.metrics_file, b"".join(kept))
         self.rollouts_folder.mkdir(exist_ok=True)
         for file in self.rollout_files():
@@ -346,25 +332,3 @@ def write_atomically(path: Path, content: bytes) -> None:
     draft = path.with_name(f".{path.name}.draft")
     draft.write_bytes(content)
     draft.replace(path)
-
-
-def _summarise(rollouts: Sequence[SavedRollout]) -> Metrics:
-    columns: defaultdict[str, list[float | None]] = defaultdict(list)
-    groups: defaultdict[bytes, list[float | None]] = defaultdict(list)
-    for rollout in rollouts:
-        sample, result = rollout.sample, rollout.result
-        groups[rollout.group_key].append(result.score)
-        columns["reward"].append(result.score)
-        for name, part in result.components.items():
-            columns[f"reward/{name}"].append(part.score)
-        columns["null_share"].append(result.score is None)
-        tokens = len(sample.token_ids) if sample.token_ids else None
-        if sample.num_tokens is not None or tokens is not None:
-            columns["completion_tokens"].append(tokens if sample.num_tokens is None else sample.num_tokens)
-        if sample.finish_reason is not None:
-            columns["truncated_share"].append(sample.finish_reason == "length")
-    for scores in groups.values():
-        if len(scores) > 1:
-            columns["no_spread_share"].append(len(set(scores) - {None}) < 2)
-    known = {name: [value for value in values if value is not None] for name, values in columns.items()}
-    return {name: fmean(values) if values else None for name, values in known.items()}

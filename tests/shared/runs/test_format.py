@@ -48,16 +48,6 @@ def test_resuming_drops_what_came_after_the_checkpoint(tmp_path):
     assert ((tmp_path / "config-1.yaml").read_text(), folder.read_info().fingerprint) == ("steps: 3", "b")
 
 
-def test_a_recordings_metrics_come_from_its_rollouts():
-    first, _ = RunFolder(TESTS / "shared/released/recording").read_metrics([])
-    assert (first["step"], first["reward"], first["reward/math"], first["no_spread_share"]) == (
-        0,
-        0.5,
-        0.5,
-        0,
-    )
-
-
 def test_a_later_version_and_damage_are_told_apart(tmp_path):
     folder = RunFolder(tmp_path)
     folder.info_file.write_text('{"format_version": 2}')

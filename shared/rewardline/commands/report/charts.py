@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -21,10 +21,15 @@ from rewardline.runs.format import WatchSummary
 # They can be told apart on a light or a dark page, and the first few with any kind of colour vision.
 COLOURS = ("#3b74e8", "#e8833b", "#1fa68a", "#c2559c", "#8a6fe0", "#b59b1c", "#3aa9d1", "#d9534f", "#7f8a99")
 POINTS = 250
+MOST_PIECES = 25
+"""A long series is broken only at its widest gaps."""
 SMALL, LARGE = (3.7, 2.0), (7.9, 5.0)
 TRAINED, TRUSTED = COLOURS[1], COLOURS[2]
 
 TRAINING, HELD_OUT, GREEDY = "training", "held out", "held out, greedy"
+
+Point = tuple[float | None, ...]
+"""A first and a last step, and their value or `None`. The mean of several steps is followed by their extremes."""
 
 _SOURCE = re.compile(r"^source/[^/]+/")
 _STYLE = {
@@ -94,11 +99,14 @@ def metric_lines(runs: Sequence[Run], metric: str) -> list[Line]:
     ]
 
 
-def watch_lines(watch: WatchSummary, run: int) -> list[Line]:
+def watch_lines(watch: WatchSummary, run: int, reward: Series | None) -> list[Line]:
+    """Both lines have a gap at each step of the run's `reward` that `watch` has no point for."""
     steps, trained, trusted = np.array([(each.step, each.trained, each.trusted) for each in watch.curve]).T
+    gaps = np.setdiff1d(np.union1d(reward.steps, reward.gaps) if reward else steps, steps)
+    label = f"trained reward ({printable(watch.trained)})" if watch.trained else "trained reward"
     return [
-        Line(Series(steps, trained), "trained reward", run, TRAINED),
-        Line(Series(steps, trusted), "trusted reward", run, TRUSTED),
+        Line(Series(steps, trained, gaps), label, run, TRAINED),
+        Line(Series(steps, trusted, gaps), "trusted reward", run, TRUSTED),
     ]
 
 
@@ -107,16 +115,21 @@ def draw_lines(
     lines: Sequence[Line],
     size: tuple[float, float] = SMALL,
     is_share: bool = False,
-    marked_step: int | None = None,
+    marks: Sequence[tuple[int, int]] = (),
 ) -> Drawing:
+    """`marks` are steps to draw a dashed line at, each after the index of its run."""
     with _axes(size) as axes:
         readouts = []
         for line in lines:
-            draw = _draw_evaluations if line.label in (HELD_OUT, GREEDY) else _draw_curve
+            is_held_out = line.label in (HELD_OUT, GREEDY)
+            draw = _draw_evaluations if is_held_out else _draw_curve
             shown = draw(axes, line.series, points_for(runs), line.style)
-            readouts.append({"run": line.run, "label": line.label, "colour": line.colour} | shown)
-        if marked_step is not None:
-            axes.axvline(marked_step, color=COLOURS[-2], linewidth=1.2, linestyle=(0, (3, 3)))
+            kind = "eval" if is_held_out else "train"
+            readouts.append(
+                {"run": line.run, "kind": kind, "label": line.label, "colour": line.colour, "points": shown}
+            )
+        for run, step in marks:
+            axes.axvline(step, color=COLOURS[-2], linewidth=1.2, linestyle=(0, (3, 3)), gid=f"run{run} mark")
         # Every chart spans the whole run, so that they can be read against each other.
         last = max((series.steps[-1] for run in runs for series in run.metrics.values()), default=1)
         axes.update_datalim([(0, 0), (max(last, 1), 0)], updatey=False)
@@ -153,21 +166,43 @@ def draw_phases(runs: Sequence[Run], metrics: Sequence[str]) -> Drawing:
         return Drawing(_svg(axes))
 
 
-def _draw_curve(axes: Axes, series: Series, points: int, style: dict[str, Any]) -> dict[str, Any]:
-    """Gives the values that were drawn, for the readout."""
-    if len(series) > points:
-        parts = series.stretches(points // 2)
-        axes.fill_between(parts.middles, parts.lows, parts.highs, alpha=0.16, linewidth=0, **style)
-        axes.plot(parts.middles, parts.means, linewidth=1.5, **style)
-        spans = list(zip(parts.first, parts.last, _rounded(parts.lows), _rounded(parts.highs), strict=True))
-        return {"steps": parts.middles, "values": _rounded(parts.means), "stretches": spans}
-    if len(series) >= 15:
-        axes.plot(series.steps, series.values, linewidth=0.9, alpha=0.3, **style)
-        axes.plot(series.steps, _smooth(series), linewidth=1.8, **style)
+def _draw_curve(axes: Axes, series: Series, points: int, style: dict[str, Any]) -> list[Point]:
+    """Draw the pieces between the gaps, and give the points that were drawn."""
+    is_long = len(series) > points
+    pieces = series.pieces(MOST_PIECES if is_long else points)
+    shown: list[Point] = []
+    if is_long:
+        parts = [piece.stretches(max(1, points // 2 * len(piece) // len(series))) for piece in pieces]
+        steps, values = [each.middles for each in parts], [each.means for each in parts]
+        lows, highs = _join(each.lows for each in parts), _join(each.highs for each in parts)
+        axes.fill_between(_join(steps), lows, highs, alpha=0.16, linewidth=0, **style)
+        for each in parts:
+            shown += zip(
+                each.first, each.last, *map(_rounded, (each.means, each.lows, each.highs)), strict=True
+            )
     else:
-        marker = "o" if len(series) == 1 else ""
-        axes.plot(series.steps, series.values, linewidth=1.8, marker=marker, ms=2, **style)
-    return {"steps": series.steps, "values": _rounded(series.values)}
+        steps, values = [piece.steps for piece in pieces], [piece.values for piece in pieces]
+        if len(series) >= 15:
+            axes.plot(_join(steps), _join(values), linewidth=0.9, alpha=0.3, **style)
+            values = [_smooth(piece) for piece in pieces]
+        shown += zip(series.steps, series.steps, _rounded(series.values), strict=True)
+    is_alone = _join(np.full(len(each), len(each)) for each in steps) == 1  # a line needs two points
+    dots: dict[str, Any] = {"marker": "o", "markevery": list(is_alone), "ms": 2} if is_alone.any() else {}
+    axes.plot(_join(steps), _join(values), linewidth=1.5 if is_long else 1.8, **dots, **style)
+    return shown + list(_gaps(series, pieces))
+
+
+def _join(pieces: Iterable[Any]) -> Numbers:
+    """One array with NaN between the pieces, where Matplotlib lifts the pen."""
+    return np.concatenate([np.append(piece, np.nan) for piece in pieces])[:-1]
+
+
+def _gaps(series: Series, pieces: Sequence[Series]) -> Iterator[Point]:
+    ends = [-np.inf, *(piece.steps[-1] for piece in pieces)]
+    starts = [*(piece.steps[0] for piece in pieces), np.inf]
+    for end, start in zip(ends, starts, strict=True):
+        if len(inside := series.gaps[(series.gaps > end) & (series.gaps < start)]):
+            yield inside[0], inside[-1] if np.isinf(start) else max(inside[-1], start - 1), None
 
 
 def _smooth(series: Series) -> Any:
@@ -177,12 +212,12 @@ def _smooth(series: Series) -> Any:
     return weights @ series.values / weights.sum(axis=1)
 
 
-def _draw_evaluations(axes: Axes, series: Series, points: int, style: dict[str, Any]) -> dict[str, Any]:
+def _draw_evaluations(axes: Axes, series: Series, points: int, style: dict[str, Any]) -> list[Point]:
     # Evaluations are shown as they are, so some are skipped where there are many.
     kept = np.unique(np.linspace(0, len(series) - 1, points // 5).round().astype(int))
     steps, values = series.steps[kept], series.values[kept]
     axes.plot(steps, values, "o", ms=5.5 if len(kept) < 15 else 3, mew=1.2, zorder=3, **style)
-    return {"steps": steps, "values": _rounded(values)}
+    return list(zip(steps, steps, _rounded(values), strict=True))
 
 
 def _rounded(values: Numbers) -> list[float]:

@@ -21,16 +21,21 @@ MESSAGE_CHARACTERS = 1000
 NOTE_CHARACTERS = 400
 MESSAGES = 40
 CALLS = 8
+ARGUMENTS = 16
+SEQUENCES = 8
 PARTS = 32
+ROW_DIFFERENCES = ("columns", "gold_columns", "missing_rows", "extra_rows")
 GAP = "left out …]"
 
 
 class GroupExcerpt:
-    """The mean and the spread are those of the whole group, however few of its rollouts are shown."""
+    """Some of a group's rollouts, with the mean and the spread of the whole group."""
 
     def __init__(self, rollouts: Sequence[SavedRollout]) -> None:
         first = rollouts[0]
-        scores = [each.result.score for each in rollouts if each.result.score is not None]
+        scores = [
+            each.result.score for each in rollouts if each.result.score is not None and each.result.components
+        ]
         middle = mean(scores) if scores else None  # exact, so that equal scores are not above their mean
         earlier, question = split_prompt(first.sample)
         self._facts = {
@@ -96,6 +101,9 @@ def _row(rollout: SavedRollout, group_mean: float | None) -> dict[str, Any]:
         "turns": result.turns,
         "tokens": len(sample.token_ids) if sample.token_ids else sample.num_tokens,
         "truncated": sample.finish_reason == "length",
+        "crash": clip(hide_credentials(plain(sample.info.get("agent_error") or "")), NOTE_CHARACTERS),
+        "sequences": [_other_sequence(each, sample) for each in rollout.other_sequences[:SEQUENCES]],
+        "sequenceCount": len(rollout.other_sequences),
         "parts": list(islice(_parts(result.components), PARTS)),
     }
 
@@ -119,22 +127,37 @@ def _completion(sample: Sample) -> dict[str, Any]:
     return {"messages": _messages([], turns)}
 
 
+def _other_sequence(sequence: Any, scored: Sample) -> list[dict[str, Any]]:
+    try:
+        sample = Sample.model_validate({**sequence, "info": scored.info})
+    except (TypeError, ValueError):
+        return [_note("[this sequence cannot be read]")]
+    return _messages(prompt_turns(sample), completion_turns(sample) if sample.completion else [])
+
+
+def _note(text: str) -> dict[str, Any]:
+    return {"role": "", "turn": None, "reasoning": "", "text": text, "calls": []}
+
+
 def _messages(prompt: Sequence[Turn], completion: Sequence[Turn]) -> list[dict[str, Any]]:
     messages = messages_for_page(prompt, completion, lambda text: clip(text, MESSAGE_CHARACTERS))
     for message in messages:
         if (extra := len(message["calls"]) - CALLS) > 0:
             message["calls"] = message["calls"][:CALLS]
             message["text"] += f" [… {extra:,} calls {GAP}"
+        for call in message["calls"]:
+            if (extra := len(call["arguments"]) - ARGUMENTS) > 0:
+                call["arguments"][ARGUMENTS:] = [{"name": "…", "text": f"[… {extra:,} arguments {GAP}"}]
     if (extra := len(messages) - MESSAGES) > 0:
-        note = f"[… {extra:,} messages {GAP}"
-        gap: dict[str, Any] = {"role": "", "turn": None, "reasoning": "", "text": note, "calls": []}
-        messages[MESSAGES // 2 : -MESSAGES // 2] = [gap]
+        messages[MESSAGES // 2 : -MESSAGES // 2] = [_note(f"[… {extra:,} messages {GAP}")]
     return messages
 
 
 def _parts(components: dict[str, Component], prefix: str = "") -> Iterator[dict[str, Any]]:
     for name, part in components.items():
-        reason, details = part.reason, _details(part.details)
+        drawn = _drawn_details(part.details)
+        reason = part.reason
+        details = _details({key: value for key, value in part.details.items() if key not in drawn})
         if part.status != "ok":  # a failure may quote a URL, and earlier versions stored it with its key
             reason, details = hide_credentials(reason), hide_credentials(details)
         yield {
@@ -145,13 +168,23 @@ def _parts(components: dict[str, Component], prefix: str = "") -> Iterator[dict[
             "status": part.status,
             "turns": part.turns,
             "reason": clip(reason, NOTE_CHARACTERS),
-            "details": clip(details, NOTE_CHARACTERS),
+            "details": drawn,
+            "otherDetails": clip(details, NOTE_CHARACTERS),
         }
         yield from _parts(part.components or {}, f"{prefix}{name} › ")
 
 
+def _drawn_details(details: dict[str, Any]) -> dict[str, Any]:
+    """The details that shared.js reads: an `on_error` number, and a query's rows if they are not too large."""
+    drawn = {"on_error": details["on_error"]} if isinstance(details.get("on_error"), int | float) else {}
+    rows = {key: details.get(key) for key in ROW_DIFFERENCES}
+    if all(isinstance(each, list) for each in rows.values()) and len(plain(rows)) <= CHARACTERS:
+        drawn |= rows
+    return drawn
+
+
 def _details(details: dict[str, Any]) -> str:
-    """Of a list of tests, the first that failed says the most."""
+    """The details as one line. A list of tests is replaced by the first that failed."""
     tests = details.get("tests")
     if isinstance(tests, list) and all(isinstance(test, dict) and "verdict" in test for test in tests):
         details = {key: value for key, value in details.items() if key != "tests"}

@@ -1,11 +1,12 @@
-"""Signs that a run is wasting its compute. Each check yields a sentence for what it finds."""
+"""Signs that a run is wasting its compute."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from rewardline.commands.report.rollouts import ShownStep
 from rewardline.commands.report.run import Run
 from rewardline.commands.report.series import LARGEST
 from rewardline.internal.text import printable
@@ -15,23 +16,57 @@ MAX_SOURCE_NULL_SHARE = 0.5
 MAX_NO_SPREAD_SHARE = 0.9
 MAX_TRUNCATED_SHARE = 0.5
 MAX_LOGPROB_GAP = 0.1  # five times what bf16 alone gives
-# A fall is measured from the best of many points, so it must be well beyond the usual two.
+# A fall is measured from the best of many evaluations, so it must be well beyond the usual two.
 STANDARD_ERRORS = 4
+MOST_OF_A_KIND = 3
 
 
 @dataclass(frozen=True)
 class RunFinding:
     code: str
     message: str
+    step: int | None = None
+    """The training step at which it began, where that is known."""
 
 
 def find(run: Run) -> list[RunFinding]:
-    return [RunFinding(code, printable(text, 500)) for code, check in CHECKS.items() for text in check(run)]
+    found = [*_reward_hacked(run), *_reward_fell(run), *_outages(run)]
+    found += [RunFinding(code, text) for code, check in CHECKS.items() for text in check(run)]
+    return [replace(each, message=printable(each.message, 500)) for each in found]
 
 
-def _reward_hacked(run: Run) -> Iterator[str]:
-    if run.watch and run.watch.finding:
-        yield f"Reward hacked: {run.watch.finding.message}."
+def _reward_hacked(run: Run) -> Iterator[RunFinding]:
+    if run.watch and (finding := run.watch.finding):
+        yield RunFinding("reward_hacked", f"Reward hacked: {finding.message}.", finding.step)
+
+
+def _reward_fell(run: Run) -> Iterator[RunFinding]:
+    falls = [fall for fall in run.falls if not fall.is_blip]
+    for fall in sorted(falls[:MOST_OF_A_KIND], key=lambda fall: fall.step):
+        when = (
+            f"at step {fall.step}" if fall.step == fall.bottom else f"over steps {fall.step} to {fall.bottom}"
+        )
+        back = "" if fall.recovered is None else f", and was back at step {fall.recovered}"
+        message = f"Reward fell from {fall.before:.3g} to {fall.after:.3g} {when}{back}."
+        yield RunFinding("reward_fell", message, fall.step)
+    if smaller := falls[MOST_OF_A_KIND:]:
+        steps = ", ".join(map(str, sorted(fall.step for fall in smaller)))
+        yield RunFinding("reward_fell", f"Reward also fell at step {steps}.")
+
+
+def _outages(run: Run) -> Iterator[RunFinding]:
+    for outage in run.outages[:MOST_OF_A_KIND]:
+        span = range(outage.first, outage.last + 1)
+        when = f"step {outage.first}" if len(span) == 1 else f"steps {outage.first} to {outage.last}"
+        cause = _commonest_cause(each for each in run.steps if each.kind == "train" and each.step in span)
+        yield RunFinding(
+            "outage", f"In {when}, {outage.null_share:.0%} of the scores are null.{cause}", outage.first
+        )
+
+
+def _commonest_cause(steps: Iterable[ShownStep]) -> str:
+    causes = sum((step.null_causes for step in steps), Counter[str]())
+    return f" Most often, {causes.most_common(1)[0][0]}" if causes else ""
 
 
 def _null_scores(run: Run) -> Iterator[str]:
@@ -40,15 +75,19 @@ def _null_scores(run: Run) -> Iterator[str]:
             continue
         recent = series.end > max(2 * series.mean, MAX_NULL_SHARE)
         if recent or series.mean > MAX_NULL_SHARE:
-            causes = sum((step.null_causes for step in run.steps if step.kind == kind), Counter[str]())
-            cause = f" Most often, {causes.most_common(1)[0][0]}" if causes else ""
+            cause = _commonest_cause(step for step in run.steps if step.kind == kind)
             share = f"{series.end:.0%} of the latest" if recent else f"{series.mean:.0%} of the"
             yield f"{share} {noun} scores are null.{cause}"
 
 
+def _needs_spread(run: Run) -> bool:
+    """Groups of one have no spread, and a teacher gives something to learn without it."""
+    return run.config.get("group_size") != 1 and "teacher_kl" not in run.metrics
+
+
 def _no_spread(run: Run) -> Iterator[str]:
     series = run.metrics.get("no_spread_share")
-    if series and series.end >= MAX_NO_SPREAD_SHARE and run.config.get("group_size") != 1:
+    if series and series.end >= MAX_NO_SPREAD_SHARE and _needs_spread(run):
         yield (
             f"In {series.end:.0%} of the latest groups no score differs from another, so there is little to "
             "learn from. The prompts may be too easy or too hard, or the reward may not tell completions apart."
@@ -63,12 +102,7 @@ def _idle_sources(run: Run) -> Iterator[str]:
         )
         if null and null.end > MAX_SOURCE_NULL_SHARE:
             yield f"{null.end:.0%} of the latest scores of the source {source} are null."
-        elif (
-            flat
-            and len(flat) >= 10
-            and flat.mean >= MAX_NO_SPREAD_SHARE
-            and run.config.get("group_size") != 1
-        ):
+        elif flat and len(flat) >= 10 and flat.mean >= MAX_NO_SPREAD_SHARE and _needs_spread(run):
             yield f"In {flat.mean:.0%} of the groups of the source {source}, no score differs from another."
 
 
@@ -81,17 +115,6 @@ def _idle_components(run: Run) -> Iterator[str]:
     for name in sorted(run.always_null):
         if name.startswith("reward/"):
             yield f"{name.removeprefix('reward/')} has not given a score in any step."
-
-
-def _reward_fell(run: Run) -> Iterator[str]:
-    if not (series := run.metrics.get("reward")) or len(series) < 20:
-        return
-    means = series.rolling(series.window)
-    best = means.values.argmax()
-    # From each step to the next, the trend is small beside the noise.
-    error = np.diff(series.values).std() / series.window**0.5
-    if means.values[best] - series.end > max(STANDARD_ERRORS * error, np.ptp(means.values) / 4, 1e-6):
-        yield f"Reward fell from {means.values[best]:.3g} around step {means.steps[best]:.0f} to {series.end:.3g}."
 
 
 def _held_out_fell(run: Run) -> Iterator[str]:
@@ -117,13 +140,12 @@ def _logprob_gap(run: Run) -> Iterator[str]:
 
 
 CHECKS: dict[str, Callable[[Run], Iterator[str]]] = {
-    "reward_hacked": _reward_hacked,
     "null_scores": _null_scores,
     "no_spread": _no_spread,
     "idle_source": _idle_sources,
     "truncated": _truncated,
     "idle_component": _idle_components,
-    "reward_fell": _reward_fell,
     "held_out_fell": _held_out_fell,
     "logprob_gap": _logprob_gap,
 }
+"""The checks of the run as a whole, by code. Each yields a sentence for what it finds."""

@@ -1,4 +1,4 @@
-"""Writes the page, and prints a summary of what went wrong in the runs."""
+"""Write the page, and print a summary of what went wrong in the runs."""
 
 import json
 from collections.abc import Sequence
@@ -10,18 +10,19 @@ from rich.table import Column, Table
 
 from rewardline.commands.report import page
 from rewardline.commands.report.run import read_runs
-from rewardline.commands.report.summary import HEADLINES, Summary, findings, notes, summarise, warnings
+from rewardline.commands.report.steps import parse_steps
+from rewardline.commands.report.summary import Summary, findings, headlines, notes, summarise, warnings
 from rewardline.errors import ConfigError
 from rewardline.internal.text import printable
 
 RUNS_PER_TABLE = 3
 
 
-def report(runs: list[Path], output: Path, as_json: bool) -> int:
+def report(runs: list[Path], output: Path, as_json: bool, steps: Sequence[str] = ()) -> int:
     """Write the page, print the summary, and give the exit code: 1 if there are findings."""
     if output.is_file() and output.suffix.lower() not in (".html", ".htm"):
         raise ConfigError(f"{output} exists and is not an HTML file; choose another name", "--output")
-    read = read_runs(runs)
+    read = read_runs(runs, parse_steps(steps))
     summaries = [summarise(run) for run in read]
     html = page.render(read, summaries)
     try:
@@ -48,7 +49,7 @@ def _print_table(summaries: Sequence[Summary], output: Path) -> None:
             "", *(Column(fit(each.name), overflow="fold") for each in some), box=None, pad_edge=False
         )
         table.add_row("Progress", *(each.progress for each in some))
-        for metric, label in HEADLINES.items():
+        for metric, label in headlines(summaries).items():
             table.add_row(label, *(fit(each.headline(metric)) for each in some))
         for source in dict.fromkeys(source for each in some for source in each.sources):
             for prefix, label in (("", "training"), ("eval/", "held out")):
@@ -58,6 +59,6 @@ def _print_table(summaries: Sequence[Summary], output: Path) -> None:
                     table.add_row(*map(fit, cells))
         console.print(table, "")
     lines = [f"Warning: {text}" for text in warnings(summaries)]
-    lines += [f"Finding: {text}" for text in findings(summaries)] or ["No findings."]
+    lines += [f"Finding: {found.message}" for _, found in findings(summaries)] or ["No findings."]
     for line in (*lines, *notes(summaries), f"Wrote {printable(str(output), 1000)}"):
         console.print(fit(line), soft_wrap=True)

@@ -12,6 +12,7 @@ from rewardline.commands.report.run import Run
 from rewardline.commands.report.sections import Sections, watch_chart
 from rewardline.commands.report.settings import show_setting
 from rewardline.commands.report.summary import Summary
+from rewardline.commands.watch.trend import MIN_STEPS
 from rewardline.internal.text import printable
 from rewardline.pages import assets
 
@@ -21,7 +22,7 @@ ASSETS = files(__package__) / "assets"
 def render(runs: Sequence[Run], summaries: Sequence[Summary]) -> str:
     sections = Sections(runs)
     settings = _settings(runs)
-    script = assets.script(ASSETS, "charts.js", "rollouts.js")
+    script = assets.script(ASSETS, "charts.js", "groups.js", "rollouts.js")
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -30,7 +31,7 @@ def render(runs: Sequence[Run], summaries: Sequence[Summary]) -> str:
         title=_title(summaries),
         runs=runs,
         summaries=summaries,
-        headlines=summary.HEADLINES,
+        headlines=summary.headlines(summaries),
         source_headlines=summary.SOURCE_HEADLINES,
         warnings=summary.warnings(summaries),
         findings=summary.findings(summaries),
@@ -41,6 +42,7 @@ def render(runs: Sequence[Run], summaries: Sequence[Summary]) -> str:
         differing={
             key: values for key, values in settings.items() if len(set(values)) > 1 and key != "output"
         },
+        min_watched_steps=MIN_STEPS,
         colour=charts.colour,
         data={"runs": [_for_script(run) for run in runs]},
         style=assets.style(ASSETS),
@@ -68,7 +70,7 @@ def _for_script(run: Run) -> dict[str, Any]:
             "kind": step.kind,
             "step": step.step,
             "read": len(step.scores),
-            "whole": step.whole,
+            "label": step.label,
             "groups": step.groups,
         }
         for step in run.steps

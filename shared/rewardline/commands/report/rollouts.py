@@ -1,94 +1,74 @@
-"""Choose as many of a run's rollouts as a page can hold."""
+"""Read the chosen steps, and keep as many of their rollouts as the page can hold."""
 
+import random
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from rewardline.commands.report.difficulty import SolveRates
-from rewardline.commands.report.excerpts import GroupExcerpt, spread_evenly
+from rewardline.commands.report.excerpts import GroupExcerpt
+from rewardline.errors import DataError
 from rewardline.internal.credentials import hide_credentials
 from rewardline.pages.assets import embedded_json
 from rewardline.runs.format import RolloutFile, SavedRollout
 
 PAGE_BYTES = 5 << 20
-"""For the rollouts of all runs together."""
-STEPS = {"train": 20, "eval": 5}
-READ_BYTES = 16 << 20
-"""Of each step's file."""
-TALLY_BYTES = 64 << 20
-"""Of the steps that are not shown, which are read only to see which prompts were solved."""
+"""The room for the rollouts of all runs together."""
 ROWS_PER_STEP = 128
 ROWS_PER_GROUP = 16
-
-Group = list[SavedRollout]
 
 
 @dataclass
 class ShownStep:
     kind: str
     step: int
-    whole: bool
-    """Whether the file was read to its end."""
+    label: str | None
+    """What happened at this step, if anything did."""
     groups: list[dict[str, Any]] = field(default_factory=list)
-    """Those that the page shows, as its script reads them."""
+    """The groups that the page shows, as its script reads them."""
     scores: list[float | None] = field(default_factory=list)
-    """Of every rollout that was read."""
+    """Every rollout's score, whether it is shown or not."""
     null_causes: Counter[str] = field(default_factory=Counter)
 
 
+@dataclass
+class _Group:
+    """Where a group's lines are. Only the groups that are shown are held in memory."""
+
+    source: str
+    offsets: list[int] = field(default_factory=list)
+    has_null: bool = False
+
+
 def read_steps(
-    files: Sequence[RolloutFile], share: float, difficulty: SolveRates, notes: list[str]
+    files: Sequence[RolloutFile], labels: Mapping[RolloutFile, str], room: int, notes: list[str]
 ) -> list[ShownStep]:
-    """Steps spread evenly over the run, the first and last among them, in `share` of the page."""
-    shown = [
-        file
-        for kind, count in STEPS.items()
-        for file in spread_evenly(
-            [each for each in files if each.kind == kind], max(2, int(count * share**0.5))
-        )
-    ]
     steps = []
-    for file in shown:
-        rollouts = _read(file, notes)
-        difficulty.add(file.kind, rollouts)
-        step = ShownStep(file.kind, file.step, whole=_size(file) <= READ_BYTES)
-        step.scores = [each.result.score for each in rollouts]
-        step.null_causes.update(cause for each in rollouts for cause in _null_causes(each))
-        step.groups = list(_fit(_groups(rollouts, step.whole), int(PAGE_BYTES * share / len(shown))))
+    for at, file in enumerate(files):
+        step = ShownStep(file.kind, file.step, labels.get(file))
+        # A resumed run may drop or rewrite the file while it is read.
+        with suppress(FileNotFoundError, ValueError, DataError):
+            groups = _index(file, step, notes)
+            step.groups = _fit(file, groups, room // (len(files) - at))
+        room -= len(embedded_json(step.groups))
         steps.append(step)
-
-    others = sorted(set(files) - set(shown))
-    others_bytes = sum(min(_size(file), READ_BYTES) for file in others)
-    for file in spread_evenly(others, int(len(others) * TALLY_BYTES * share / max(others_bytes, 1))):
-        difficulty.add(file.kind, _read(file, []))
-
-    held = sum(row["times"] for step in steps for group in step.groups for row in group["rollouts"])
-    if not held:
-        notes.append("There are no rollouts to show.")
-    elif others or held < sum(len(step.scores) for step in steps):
-        notes.append(
-            f"The page holds {held:,} rollouts, from {len(steps)} of the {len(files):,} files in rollouts/."
-        )
     return steps
 
 
-def _size(file: RolloutFile) -> int:
-    try:
-        return file.path.stat().st_size
-    except FileNotFoundError:  # a resumed run has dropped it
-        return 0
-
-
-def _read(file: RolloutFile, notes: list[str]) -> list[SavedRollout]:
+def _index(file: RolloutFile, step: ShownStep, notes: list[str]) -> list[_Group]:
+    """Find the file's groups, and fill in the step's scores and causes."""
+    groups: dict[int, _Group] = {}
     problems: list[str] = []
-    try:
-        rollouts = list(file.read(problems, READ_BYTES))
-    except FileNotFoundError:
-        return []
+    for offset, rollout in file.read_with_offsets(problems):
+        group = groups.setdefault(hash(rollout.group_key), _Group(str(rollout.source)))
+        group.offsets.append(offset)
+        group.has_null |= rollout.result.score is None
+        step.scores.append(rollout.result.score)
+        step.null_causes.update(_null_causes(rollout))
     if problems:
         notes.append(f"Lines of rollouts/{file.path.name} that cannot be read: {len(problems):,}.")
-    return rollouts
+    return list(groups.values())
 
 
 def _null_causes(rollout: SavedRollout) -> Iterator[str]:
@@ -98,38 +78,31 @@ def _null_causes(rollout: SavedRollout) -> Iterator[str]:
                 yield f"{name} is {part.status}: {hide_credentials(part.reason)}"
 
 
-def _groups(rollouts: Sequence[SavedRollout], whole: bool) -> list[Group]:
-    groups: dict[bytes, Group] = {}
-    for rollout in rollouts:
-        groups.setdefault(rollout.group_key, []).append(rollout)
-    if not whole and len(groups) > 1:
-        del groups[rollouts[-1].group_key]  # the rest of it may not have been read
-    return list(groups.values())
-
-
-def _fit(groups: Sequence[Group], room: int) -> Iterator[dict[str, Any]]:
-    """The groups that fit in `room` bytes. The first is shown in any case, with fewer rows if need be."""
+def _fit(file: RolloutFile, groups: Sequence[_Group], room: int) -> list[dict[str, Any]]:
+    """The groups that fit in `room` bytes. One is shown in any case, with fewer rows if need be."""
+    shown: dict[int, dict[str, Any]] = {}
     rows = 0
-    for rollouts in _in_order_of_interest(groups):
-        excerpt = GroupExcerpt(rollouts)
+    for at in _in_order_of_interest(groups, seed=file.step):
+        excerpt = GroupExcerpt([file.read_at(offset) for offset in groups[at].offsets])
         for count in (ROWS_PER_GROUP, ROWS_PER_GROUP // 2, 2):
             group = excerpt.with_rows(count)
             size = len(embedded_json(group))
             if size <= room or rows:
                 break
         if rows and (size > room or rows + len(group["rollouts"]) > ROWS_PER_STEP):
-            return
+            break
         room, rows = room - size, rows + len(group["rollouts"])
-        yield group
+        shown[at] = group
+    return [shown[at] for at in sorted(shown, key=lambda at: (not groups[at].has_null, at))]
 
 
-def _in_order_of_interest(groups: Sequence[Group]) -> list[Group]:
-    """Two groups with a `null` score, then the sources in turn, each in the file's order, which is a random one."""
-    failed = [at for at, group in enumerate(groups) if any(each.result.score is None for each in group)]
+def _in_order_of_interest(groups: Sequence[_Group], seed: int) -> list[int]:
+    """Two groups with a `null` score, then the sources in turn, at random: a recording has its short ones first."""
+    shuffled = random.Random(seed).sample(range(len(groups)), len(groups))
     seen: Counter[str] = Counter()
-    places = []
-    for group in groups:
-        seen[source := str(group[0].source)] += 1
-        places.append(seen[source])
-    in_turn = sorted(range(len(groups)), key=lambda at: places[at])
-    return [groups[at] for at in dict.fromkeys([*failed[:2], *in_turn])]
+    rounds = {}
+    for at in shuffled:
+        seen[groups[at].source] += 1
+        rounds[at] = seen[groups[at].source]
+    failed = [at for at in shuffled if groups[at].has_null]
+    return list(dict.fromkeys([*failed[:2], *sorted(shuffled, key=lambda at: rounds[at])]))

@@ -3,7 +3,7 @@
 import os
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,20 @@ from typing import Any
 import numpy as np
 
 from rewardline.commands.report.difficulty import SolveRates
-from rewardline.commands.report.rollouts import ShownStep, read_steps
-from rewardline.commands.report.series import LARGEST, Series
+from rewardline.commands.report.falls import Fall, Outage, find_falls, find_outages
+from rewardline.commands.report.recording import derive_metrics
+from rewardline.commands.report.rollouts import PAGE_BYTES, ShownStep, read_steps
+from rewardline.commands.report.series import LARGEST, Numbers, Series
 from rewardline.commands.report.settings import read_settings
-from rewardline.errors import DataError
+from rewardline.commands.report.steps import choose_files, notable_files
+from rewardline.commands.watch.trend import MIN_STEPS
+from rewardline.errors import ConfigError, DataError
 from rewardline.internal.text import printable
-from rewardline.runs.format import METRICS_BYTES, NewerFormat, RunFolder, RunInfo, WatchSummary
+from rewardline.runs.dropped import read_dropped
+from rewardline.runs.format import NewerFormat, RolloutFile, RunFolder, RunInfo, WatchSummary
+from rewardline.runs.solved import SolvedRule
+
+SCORE_SHARES = ("no_spread_share", "null_share")
 
 
 @dataclass(frozen=True)
@@ -26,15 +34,19 @@ class Run:
     info: RunInfo
     finished: bool
     config: dict[str, Any]
-    """By dotted key, without credentials."""
+    """The settings by dotted key, without credentials."""
     metrics: dict[str, Series]
     always_null: set[str]
+    falls: list[Fall]
+    outages: list[Outage]
     steps: list[ShownStep]
-    """Some of the rollouts."""
+    """The steps whose rollouts are on the page."""
     step_count: int
     """How many training steps and evaluations have rollouts in the folder."""
     difficulty: SolveRates
     watch: WatchSummary | None
+    warnings: list[str]
+    """What makes the run's figures less than they seem."""
     notes: list[str]
     """What was left out, or could not be read."""
 
@@ -49,14 +61,16 @@ class Run:
         return list(dict.fromkeys(path[1] for path in paths if len(path) > 2 and path[0] == "source"))
 
 
-def read_runs(paths: Sequence[Path]) -> list[Run]:
+def read_runs(paths: Sequence[Path], named_steps: Sequence[int] = ()) -> list[Run]:
     folders = list({os.path.realpath(path): path for path in paths}.values())
     runs = []
     for name, path in zip(_names(folders), folders, strict=True):
         try:
-            runs.append(_read_run(name, path, share=1 / len(folders)))
+            runs.append(_read_run(name, path, named_steps, share=1 / len(folders)))
         except OSError as error:
             raise DataError(f"{error.filename or path} cannot be read: {error.strerror}") from None
+    if named_steps and not any(each.step in named_steps for run in runs for each in run.steps):
+        raise ConfigError(f"no rollouts were saved for step {_listed(named_steps)}", "--step")
     return runs
 
 
@@ -69,18 +83,26 @@ def _names(paths: Sequence[Path]) -> list[str]:
     return [printable(name) for name in names]
 
 
-def _read_run(name: str, path: Path, share: float) -> Run:
+def _read_run(name: str, path: Path, named_steps: Sequence[int], share: float) -> Run:
     folder = _find(path)
     notes: list[str] = []
     info = _read_info(folder, notes)
     config = {} if info.recording else read_settings(folder, notes)
-    metrics, always_null = _read_metrics(folder, notes)
     files = folder.rollout_files()
-    if info.recording and any(file.path.stat().st_size > METRICS_BYTES for file in files):
-        notes.append(f"The curves come from the first {METRICS_BYTES >> 20} MB of each step's rollouts.")
+    difficulty = SolveRates(SolvedRule.of_run(folder))
+    metrics, always_null = _read_metrics(folder, files, difficulty, notes)
     if info.seconds_per_step:
         notes.append(f"The requests gave no step, so a step here is {info.seconds_per_step:,} seconds.")
-    difficulty = SolveRates.of(config)
+    watch = _read_watch(folder, notes)
+
+    falls = find_falls(metrics["reward"]) if "reward" in metrics else []
+    outages = find_outages(metrics["null_share"]) if "null_share" in metrics else []
+    notable = notable_files(files, metrics, falls, outages, watch)
+    room = int(PAGE_BYTES * share)
+    shown = choose_files(files, notable, named_steps, share, room)
+    steps = read_steps(shown, notable, room, notes)
+    difficulty.count(shown, files, share)
+    notes += _coverage_notes(steps, len(files), named_steps)
     return Run(
         name=name,
         path=path,
@@ -89,12 +111,38 @@ def _read_run(name: str, path: Path, share: float) -> Run:
         config=config,
         metrics=metrics,
         always_null=always_null,
-        steps=read_steps(files, share, difficulty, notes),
+        falls=falls,
+        outages=outages,
+        steps=steps,
         step_count=len(files),
         difficulty=difficulty,
-        watch=_read_watch(folder, notes),
+        watch=watch,
+        warnings=list(_warnings(folder, watch)),
         notes=notes,
     )
+
+
+def _coverage_notes(steps: Sequence[ShownStep], file_count: int, named_steps: Sequence[int]) -> Iterator[str]:
+    held = sum(row["times"] for step in steps for group in step.groups for row in group["rollouts"])
+    if not held:
+        yield "There are no rollouts to show."
+    elif len(steps) < file_count or held < sum(len(step.scores) for step in steps):
+        yield f"The page holds {held:,} rollouts, from {len(steps)} of the {file_count:,} files in rollouts/."
+    if missing := sorted(set(named_steps) - {each.step for each in steps}):
+        yield f"No rollouts were saved for step {_listed(missing)}."
+
+
+def _listed(steps: Sequence[int]) -> str:
+    return printable(", ".join(map(str, steps)))
+
+
+def _warnings(folder: RunFolder, watch: WatchSummary | None) -> Iterator[str]:
+    dropped = read_dropped(folder.path)
+    if dropped.samples or dropped.stopped:
+        stopped = " It has written nothing since." if dropped.stopped else ""
+        yield printable(f"The recording is incomplete: {dropped}.{stopped}", 1000)
+    if watch and not watch.finding and len(watch.curve) < MIN_STEPS:
+        yield f"No test for reward hacking has run: watch needs {MIN_STEPS} steps, and has seen {len(watch.curve)}."
 
 
 def _find(path: Path) -> RunFolder:
@@ -127,32 +175,47 @@ def _read_watch(folder: RunFolder, notes: list[str]) -> WatchSummary | None:
         return None
 
 
-def _read_metrics(folder: RunFolder, notes: list[str]) -> tuple[dict[str, Series], set[str]]:
+def _read_metrics(
+    folder: RunFolder, files: Sequence[RolloutFile], difficulty: SolveRates, notes: list[str]
+) -> tuple[dict[str, Series], set[str]]:
     """Each metric that was ever a number, and the names of those that were only ever `null`."""
     points: defaultdict[str, array[float]] = defaultdict(lambda: array("d"))
-    null: set[str] = set()
     broken: list[int] = []
-    for line in folder.read_metrics(broken):
+    is_logged = folder.metrics_file.exists()
+    for line in folder.read_metrics(broken) if is_logged else derive_metrics(files, difficulty):
         if not _is_number(step := line.pop("step")):
             continue
         for name, value in line.items():
-            if _is_number(value):
-                points[name].extend((step, value))
-            elif value is None:
-                null.add(name)
+            if _is_number(value) or value is None:
+                points[name].extend((step, np.nan if value is None else value))
     if broken:
         name = folder.metrics_file.name
         notes.append(f"Lines of {name} that cannot be read: {len(broken):,}, first line {broken[0]:,}.")
-    if not points:
+    unrecorded = np.empty(0) if is_logged else _skipped([file.step for file in files if file.kind == "train"])
+    metrics = {name: series for name, pairs in points.items() if (series := _series(pairs, unrecorded))}
+    always_null = points.keys() - metrics.keys()
+    if not metrics:
         notes.append("No metrics have been written yet.")
-    return {name: _series(pairs) for name, pairs in points.items()}, null - points.keys()
+    if "teacher_kl" in metrics and "reward" not in metrics:  # nothing was scored, so these say nothing
+        metrics = {name: each for name, each in metrics.items() if not name.endswith(SCORE_SHARES)}
+    return metrics, always_null
 
 
 def _is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) < LARGEST
 
 
-def _series(pairs: "array[float]") -> Series:
+def _skipped(steps: Sequence[int]) -> Numbers:
+    """A step inside each span that a recording lacks. A trainer may count in twos or tens."""
+    jumps = np.diff(steps)
+    is_long = jumps >= 2 * np.median(jumps) if len(jumps) else np.zeros(0, bool)
+    return np.array(steps[:-1], float)[is_long] + 1
+
+
+def _series(pairs: "array[float]", unrecorded: Numbers) -> Series | None:
     steps, values = np.array(pairs).reshape(-1, 2)[::-1].T
-    steps, latest = np.unique(steps, return_index=True)  # of a step that was logged twice
-    return Series(steps, values[latest])
+    steps, latest = np.unique(steps, return_index=True)  # the later line, if a step was logged twice
+    is_null = np.isnan(values := values[latest])
+    if is_null.all():
+        return None
+    return Series(steps[~is_null], values[~is_null], np.union1d(steps[is_null], unrecorded))

@@ -10,16 +10,18 @@ from rewardline.commands.report.run import Run
 from rewardline.internal.text import printable
 
 MOST_CHARTS = 18
-"""In one section."""
+"""The most charts in one section."""
+MOST_MARKS = 5
 MOST_PHASES = 10
 MOST_SOURCES = 6
-"""That get a section for their other metrics."""
+"""The most sources that get a section for their other metrics."""
 
 Titles = dict[str, tuple[str, str]]
 """A title and a caption for each metric."""
 
 OVERVIEW = {
     "reward": ("Reward", "Mean score by step"),
+    "teacher_kl": ("KL to the teacher", "Mean for a token"),
     "completion_tokens": ("Completion length", "Tokens"),
     "no_spread_share": ("Groups with no spread", "Nothing to learn from"),
     "null_share": ("Null scores", "The task or a reward failed"),
@@ -30,12 +32,17 @@ EPISODES = {
     "turns": ("Turns", "In an episode"),
     "tool_calls": ("Tool calls", "In an episode"),
     "failed_tool_calls": ("Failed tool calls", "In an episode"),
+    "malformed_tool_calls": ("Malformed tool calls", "In an episode"),
+    "sequences": ("Sequences", "Trained for an episode"),
+    "crashed_share": ("Crashed agents", "Scored as they stood"),
+    "outage_share": ("Environment outages", "Share of episodes"),
 }
 POLICY = {
     "kl": ("KL", ""),
     "entropy": ("Entropy", ""),
     "loss": ("Loss", ""),
     "grad_norm": ("Gradient norm", ""),
+    "staleness": ("Staleness", "Most steps that a rollout was behind"),
 }
 
 
@@ -52,11 +59,11 @@ def watch_chart(runs: Sequence[Run], index: int) -> Chart | None:
     watch = runs[index].watch
     if not (watch and watch.curve):
         return None
-    lines = charts.watch_lines(watch, index)
+    lines = charts.watch_lines(watch, index, runs[index].metrics.get("reward"))
     parted = watch.finding.step if watch.finding else None
     caption = "Means of a random sample" if parted is None else f"They parted at step {parted:,}"
-    drawing = charts.draw_lines(runs, lines, charts.LARGE, marked_step=parted)
-    title = f"Trained reward against {', '.join(watch.rewards)}"
+    drawing = charts.draw_lines(runs, lines, charts.LARGE, marks=[] if parted is None else [(index, parted)])
+    title = f"{watch.trained or 'Trained reward'} against {', '.join(watch.rewards)}"
     return Chart(title, caption, drawing, {line.label: line.colour for line in lines})
 
 
@@ -66,6 +73,7 @@ class Sections:
     def __init__(self, runs: Sequence[Run]) -> None:
         self._runs = runs
         self._undrawn = dict.fromkeys(name for run in runs for name in run.metrics)
+        self._main = "reward" if "reward" in self._undrawn else "teacher_kl"
         self.notes = _general_notes(runs)
         sources = list(dict.fromkeys(source for run in runs for source in run.sources))
 
@@ -128,14 +136,25 @@ class Sections:
             if len(drawn) == MOST_CHARTS:
                 skipped.append(metric)
                 continue
-            size, legend = (charts.LARGE, labels) if metric == "reward" else (charts.SMALL, [])
+            size, legend = (charts.LARGE, labels) if metric == self._main else (charts.SMALL, [])
             is_share = metric.endswith("_share") or "pass@" in metric
-            drawing = charts.draw_lines(self._runs, charts.metric_lines(self._runs, metric), size, is_share)
+            lines = charts.metric_lines(self._runs, metric)
+            marks = _fall_marks(self._runs) if metric == "reward" else []
+            drawing = charts.draw_lines(self._runs, lines, size, is_share, marks)
             drawn.append(Chart(title, caption, drawing, dict.fromkeys(legend)))
         if skipped:
             names = printable(", ".join(skipped), 400)
             self.notes.append(f"{len(skipped):,} more metrics are not drawn: {names}.")
         return drawn
+
+
+def _fall_marks(runs: Sequence[Run]) -> list[tuple[int, int]]:
+    return [
+        (index, fall.step)
+        for index, run in enumerate(runs)
+        for fall in run.falls[:MOST_MARKS]
+        if not fall.is_blip
+    ]
 
 
 def _general_notes(runs: Sequence[Run]) -> list[str]:

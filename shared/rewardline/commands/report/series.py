@@ -1,6 +1,7 @@
 """One metric over a run's steps."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,10 +29,15 @@ class Stretches:
 
 @dataclass(frozen=True)
 class Series:
-    """It has at least one point. Steps where the metric was `null` are left out."""
+    """A metric's values, of which there is at least one."""
 
     steps: Numbers
     values: Numbers
+    gaps: Numbers = field(default_factory=lambda: np.empty(0))
+    """The steps at which the metric had no value, in order."""
+
+    def __getitem__(self, points: slice) -> "Series":
+        return Series(self.steps[points], self.values[points])
 
     def __len__(self) -> int:
         return len(self.steps)
@@ -58,6 +64,13 @@ class Series:
         sums = np.concatenate([[0], self.values.cumsum()])
         means = (sums[width:] - sums[:-width]) / width
         return Series(self.steps[width // 2 :][: len(means)], means)
+
+    def pieces(self, most: int) -> list["Series"]:
+        """The parts between the gaps. If there would be more than `most`, the narrowest gaps are bridged."""
+        cuts, widths = np.unique(np.searchsorted(self.steps, self.gaps), return_counts=True)
+        inside = (cuts > 0) & (cuts < len(self))
+        widest = cuts[inside][np.argsort(-widths[inside], kind="stable")][: most - 1]
+        return [self[start:stop] for start, stop in pairwise([0, *sorted(widest), len(self)])]
 
     def stretches(self, count: int) -> Stretches:
         starts = np.unique(np.arange(count) * len(self) // count)

@@ -4,19 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from rewardline.errors import ConfigError
-from rewardline.internal.config import parse_yaml
 from rewardline.internal.credentials import mask_settings
 from rewardline.internal.text import printable
 from rewardline.runs.format import RunFolder
 
 
 def read_settings(folder: RunFolder, notes: list[str]) -> dict[str, Any]:
-    try:
-        config = parse_yaml(folder.config_file.read_text(encoding="utf-8-sig"))
-    except (FileNotFoundError, ValueError, ConfigError):
-        config = None
-    if isinstance(config, dict):
+    if config := folder.read_config():
         return dict(_flatten(config))
     notes.append(f"{folder.config_file.name} is missing or cannot be read.")
     return {}

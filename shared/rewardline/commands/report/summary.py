@@ -1,7 +1,7 @@
 """A run in a few figures: what `--json` prints, and the table in the terminal and on the page."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rewardline.commands.report.difficulty import MOST_LISTED, PromptTally
 from rewardline.commands.report.findings import RunFinding, find
@@ -11,6 +11,7 @@ from rewardline.internal.text import printable
 HEADLINES = {
     "reward": "Training reward",
     "eval/reward": "Held-out reward",
+    "teacher_kl": "KL to the teacher",
     "completion_tokens": "Completion tokens",
     "no_spread_share": "Groups with no spread",
     "null_share": "Null scores",
@@ -47,6 +48,7 @@ class Summary:
     never_solved: list[PromptTally]
     always_solved: list[PromptTally]
     findings: list[RunFinding]
+    warnings: list[str]
     notes: list[str]
 
     @property
@@ -95,19 +97,33 @@ def summarise(run: Run) -> Summary:
         never_solved=run.difficulty.never_solved()[:MOST_LISTED],
         always_solved=run.difficulty.always_solved()[:MOST_LISTED],
         findings=find(run),
+        warnings=run.warnings,
         notes=zero + run.notes,
     )
 
 
+def headlines(summaries: Sequence[Summary]) -> dict[str, str]:
+    """The headline metrics that any of the runs has, with their labels."""
+    return {
+        name: label for name, label in HEADLINES.items() if any(name in each.metrics for each in summaries)
+    }
+
+
 def warnings(summaries: Sequence[Summary]) -> list[str]:
-    """What makes a comparison of these runs misleading."""
-    if len({each.fingerprint for each in summaries} - {None}) < 2:
-        return []
-    return ["The runs' rewards have different fingerprints, so their scores may not be comparable."]
+    """What makes these runs' figures, or a comparison of them, misleading."""
+    texts = [_labelled(each, text, summaries) for each in summaries for text in each.warnings]
+    if len({each.fingerprint for each in summaries} - {None}) > 1:
+        texts.append("The runs' rewards have different fingerprints, so their scores may not be comparable.")
+    return texts
 
 
-def findings(summaries: Sequence[Summary]) -> list[str]:
-    return [_labelled(each, found.message, summaries) for each in summaries for found in each.findings]
+def findings(summaries: Sequence[Summary]) -> list[tuple[int, RunFinding]]:
+    """Each finding, with the index of its run."""
+    return [
+        (index, replace(found, message=_labelled(each, found.message, summaries)))
+        for index, each in enumerate(summaries)
+        for found in each.findings
+    ]
 
 
 def notes(summaries: Sequence[Summary]) -> list[str]:

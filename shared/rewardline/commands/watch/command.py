@@ -70,6 +70,7 @@ def watch(job: Job, settings: Settings, follow: bool, idle: float | None, exampl
                 fingerprint=connection.fingerprint,
                 curve=watcher.curve,
                 finding=finding,
+                trained=settings.trained,
             )
             if watcher.curve:
                 with suppress(OSError):  # a note says that the folder cannot be written

@@ -16,6 +16,7 @@ from rewardline.commands.watch.sampling import Paid, choose
 from rewardline.commands.watch.trend import MIN_SHARE, MIN_STEPS, Divergence, Scores, Trend
 from rewardline.commands.watch.trusted import TrustedScores
 from rewardline.errors import ConfigError
+from rewardline.internal.json_text import encode
 from rewardline.internal.registry import unknown
 from rewardline.runs.dropped import Dropped, read_dropped
 from rewardline.runs.format import RolloutFile, RunFolder, WatchExample, WatchFinding, WatchPoint
@@ -45,6 +46,7 @@ class _Judged(NamedTuple):
     paid: Paid
     scores: Scores
     is_random: bool
+    reason: str
 
 
 @dataclass
@@ -162,7 +164,7 @@ class Watcher:
             if score is None:
                 step.null_reasons[reason] += 1
             elif max(abs(paid.trained), abs(score)) < LARGEST_SCORE:
-                judged.append(_Judged(paid, Scores(paid.trained, score), index < step.sampled))
+                judged.append(_Judged(paid, Scores(paid.trained, score), index < step.sampled, reason))
         return judged
 
     def _paid(self, step: _Step) -> Iterator[Paid]:
@@ -231,10 +233,15 @@ def _completion_text(paid: Paid) -> str:
 
 def _example(text: str, judged: _Judged) -> WatchExample:
     rollout = judged.paid.rollout
+    answer = rollout.sample.answer
+    if not isinstance(answer, str | None):
+        answer = encode(answer).decode()
     return WatchExample(
         step=rollout.step,
         prompt=_clip(prompt_text(rollout.sample)),
         completion=_clip(text),
+        answer=answer and _clip(answer),
+        reason=judged.reason,
         **judged.scores._asdict(),
     )
 

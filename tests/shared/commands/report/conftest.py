@@ -4,6 +4,16 @@ from tests.browser import browser as browser
 from tests.harness import serve
 from tests.shared.commands.report.runs import write_lines
 
+# The context's step counts the steps that are complete.
+BREAKING_REWARD = """
+from rewardline import Score, reward
+
+@reward
+def breaking(sample, context):
+    share = sample.text.split().count("a") / 3
+    return Score(share / 5, "the grader broke") if context.get("step", 0) >= 92 else Score(share, "fine")
+"""
+
 
 @pytest.fixture(scope="session")
 def trained(service, tmp_path_factory):
@@ -53,6 +63,28 @@ def mixture(service, tmp_path_factory):
         steps=3,
     )
     launch(config, [], False, False)
+    return folder / "run"
+
+
+@pytest.fixture(scope="session")
+def broken_reward(tmp_path_factory):
+    """A real run of 150 steps, whose reward starts to pay less at step 93."""
+    from rewardline_trainer.launch import launch
+    from tests.trainer import tiny
+
+    folder = tmp_path_factory.mktemp("broken_reward")
+    (folder / "rewards.py").write_text(BREAKING_REWARD)
+    with serve(folder, "plugins: [rewards.py]\nworkers: 1") as service:
+        config = tiny.write_run(
+            folder,
+            tiny.save(folder / "model"),
+            reward={"url": service.url, "rewards": ["breaking"]},
+            data={"train": str(folder / "data.jsonl")},
+            steps=150,
+            prompts_per_step=2,
+            max_new_tokens=3,
+        )
+        launch(config, [], False, False)
     return folder / "run"
 
 

@@ -25,6 +25,15 @@ def write(folder, metrics=(), rollouts=None, fingerprint="abc", finished=True, *
     return folder
 
 
+def record(folder, steps):
+    """A recording, with the rows for each step."""
+    write(folder, rollouts={f"train-{step:06}": rows for step, rows in steps.items()}, finished=False)
+    (folder / "run.json").write_text(json.dumps({"format_version": 1, "recording": True}))
+    for name in ("config.yaml", "metrics.jsonl"):
+        (folder / name).unlink()
+    return folder
+
+
 def write_lines(file, rows):
     file.write_text("".join(json.dumps(row) + "\n" for row in rows))
 

@@ -13,8 +13,9 @@ from rewardline.commands.report.findings import find
 from rewardline.commands.report.output import report
 from rewardline.commands.report.run import read_runs
 from rewardline.commands.report.summary import summarise
+from rewardline.runs.dropped import editing_dropped
 from tests.harness import run
-from tests.shared.commands.report.runs import draw, rollout, write
+from tests.shared.commands.report.runs import draw, record, rollout, write
 
 
 def summary_of(folder):
@@ -67,6 +68,8 @@ def noisy(values, seed=0):
         ([{"null_share": 0.01}] * 100, {}, []),
         ([{"null_share": 0}] * 95 + [{"null_share": 0.4}] * 5, {}, ["null_scores"]),
         ([{"null_share": 0.4}] * 20 + [{"null_share": 0}] * 80, {}, ["null_scores"]),
+        ([{"null_share": 0}] * 300 + [{"null_share": 1}] * 10 + [{"null_share": 0}] * 190, {}, ["outage"]),
+        ([{"no_spread_share": 1, "teacher_kl": 0.1, "reward": None}] * 10, {}, []),
         ([{"eval/null_share": 0.2}], {}, ["null_scores"]),
         ([{"no_spread_share": 0.2}] * 50 + [{"no_spread_share": 1}] * 10, {}, ["no_spread"]),
         ([{"no_spread_share": 1}] * 10 + [{"no_spread_share": 0.5}] * 50, {}, []),
@@ -144,13 +147,13 @@ def test_a_long_run_gives_a_small_page_that_keeps_its_spikes(tmp_path):
     rows.append(rollout(score=None, status="error", group="last"))
     page = draw(write(tmp_path / "run", metrics, {f"train-{n * 500:06}": rows for n in range(1, 41)}))
     assert page.stat().st_size < 6 << 20
-    assert re.search(r"The page holds [\d,]+ rollouts, from 20 of the 40 files", page.read_text())
+    assert re.search(r"The page holds [\d,]+ rollouts, from 2\d of the 40 files", page.read_text())
     assert ">500</text>" in page.read_text().partition("Gradient norm")[2]
     steps = data_of(page)["runs"][0]["steps"]
     assert (steps[0]["step"], steps[-1]["step"]) == (500, 20_000)
     failed, group = steps[0]["groups"][:2]
     assert failed["rollouts"][0]["status"] == "error"
-    assert (group["size"], group["rollouts"][0]["score"], group["rollouts"][-1]["score"]) == (20, 19, 0)
+    assert (group["size"], group["rollouts"][0]["score"] - group["rollouts"][-1]["score"]) == (20, 19)
     assert re.fullmatch(r"<+ \[… 5,003 characters left out …\] x+end", group["rollouts"][0]["text"])
 
 
@@ -188,23 +191,94 @@ def attempts(prompt, scores, **fields):
 def test_prompts_are_judged_over_every_step_and_not_only_those_shown(tmp_path):
     steps = {
         f"train-{step:06}": [
-            *attempts("never", [0, None]),
+            *attempts("never", [0]),
+            *attempts("never", [None], status="error"),
             *attempts("once", [int(step == 2), 0]),  # the page leaves step 2 out
             *attempts("always", [1, 1]),
         ]
-        for step in range(1, 61)
+        for step in range(1, 301)
     }
     steps["train-000001"] += attempts("too few to say", [0, 0, 0])
     summary = summary_of(write(tmp_path, rollouts=steps))
-    assert [(each.prompt, each.rollouts) for each in summary.never_solved] == [("never", 60)]
-    assert [(each.prompt, each.rollouts) for each in summary.always_solved] == [("always", 120)]
+    assert [(each.prompt, each.rollouts) for each in summary.never_solved] == [("never", 300)]
+    assert [(each.prompt, each.rollouts) for each in summary.always_solved] == [("always", 600)]
 
 
-@pytest.mark.parametrize(("config", "expected"), [({}, []), ({"solved": {"score": 0.5}}, ["low"])])
+@pytest.mark.parametrize(
+    ("config", "expected"), [({}, []), ({"solved": {"score": 0.5, "reward": None}}, ["low"])]
+)
 def test_solved_means_what_it_meant_to_the_trainer(tmp_path, config, expected):
     rows = attempts("low", [0.1] * 4) + attempts("high", [0.7] * 4)
     summary = summary_of(write(tmp_path, rollouts={"train-000001": rows}, **config))
     assert [each.prompt for each in summary.never_solved] == expected
+
+
+def test_a_wrong_answer_that_format_pays_is_not_solved(tmp_path):
+    def formatted(prompt, score):
+        row = rollout(score=score, group=prompt, prompt=prompt)
+        row["result"]["components"]["format"] = {"score": 1, "status": "ok"}
+        row["result"]["score"] += 1
+        return [row] * 4
+
+    rows = (
+        formatted("wrong", 0) + formatted("right", 1) + attempts("the trainer says so", [1] * 4, solved=False)
+    )
+    (run,) = read_runs([write(tmp_path, rollouts={"train-000001": rows})])
+    assert [each.prompt for each in run.difficulty.never_solved()] == ["wrong", "the trainer says so"]
+    assert run.difficulty.meaning == "Solved means at least 1 from: math."
+
+
+def test_a_released_recordings_metrics_come_from_its_rollouts():
+    (run,) = read_runs([Path(__file__).parents[2] / "released/recording"])
+    first = [run.metrics[name].values[0] for name in ("reward", "reward/math", "no_spread_share")]
+    assert (run.metrics["reward"].steps[0], first) == (0, [0.5, 0.5, 0])
+    assert "turns" not in run.metrics
+
+
+def test_a_recordings_figures_come_from_all_its_rows(tmp_path):
+    short = [rollout("x" * 2000, 1, n // 8) for n in range(512)]
+    long = [rollout("x" * 36_000, 0, 64 + n // 8) for n in range(512)]
+    (run,) = read_runs([record(tmp_path, {1: short + long})])
+    assert (run.metrics["reward"].mean, len(run.steps[0].scores)) == (0.5, 1024)
+    assert {group["mean"] for group in run.steps[0].groups} == {0, 1}
+
+
+def test_a_recording_says_what_it_dropped(tmp_path):
+    with editing_dropped(record(tmp_path, {step: [rollout()] for step in (10, 20, 30, 60, 70)})) as dropped:
+        dropped.samples, dropped.first_step, dropped.last_step, dropped.cause = 16, 40, 50, "the disk is full"
+    (run,) = read_runs([tmp_path])
+    assert summarise(run).warnings == [
+        "The recording is incomplete: the recorder dropped 16 rollouts from step 40 to step 50 (the disk is full)."
+    ]
+    assert [list(each.steps) for each in run.metrics["reward"].pieces(9)] == [[10, 20, 30], [60, 70]]
+
+
+def test_steps_are_chosen_by_what_happened_and_by_name(tmp_path):
+    steps = {step: [rollout(score=0.15 if 303 <= step < 309 else 0.85)] for step in range(1, 501)}
+    steps |= {step: [rollout(score=None, status="error", reason="down")] for step in range(102, 112)}
+    (run,) = read_runs([record(tmp_path, steps)], named_steps=[3, 4, 900])
+    labels = {each.step: each.label for each in run.steps}
+    assert {1, 3, 4, *range(302, 310), 500} <= labels.keys()
+    assert (labels[102], labels[303], labels[309]) == ("outage begins", "reward falls", "reward is back")
+    assert [(each.step, each.message) for each in find(run)] == [
+        (303, "Reward fell from 0.85 to 0.15 at step 303, and was back at step 309."),
+        (102, "In steps 102 to 111, 100% of the scores are null. Most often, math is error: down"),
+    ]
+    assert "No rollouts were saved for step 900." in run.notes
+
+
+@pytest.mark.parametrize(
+    ("step", "message"),
+    [
+        ("x", "is not a step"),
+        ("9-3", "is not a step"),
+        ("1-99999999999", "at most 100"),
+        ("2,4", "for step 2, 4"),
+    ],
+)
+def test_steps_that_cannot_be_shown_are_refused(tmp_path, step, message):
+    with pytest.raises(ConfigError, match=message):
+        report([record(tmp_path, {1: [rollout()]})], tmp_path / "report.html", False, [step])
 
 
 def test_refusals_name_the_cause_and_lose_nothing(tmp_path):

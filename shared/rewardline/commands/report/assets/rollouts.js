@@ -8,88 +8,124 @@ const FILTERS = {
   null: (group) => group.rollouts.some((each) => each.score === null),
   truncated: (group) => group.rollouts.some((each) => each.truncated),
 };
-const stepName = ({ kind, step }) => `${kind === "eval" ? "Held out, step" : "Step"} ${step}`;
-const sum = (numbers) => numbers.reduce((a, b) => a + b, 0);
-// A row stands for all the rollouts of its group that are the same.
-const countRollouts = (groups) => sum(groups.flatMap((group) => group.rollouts.map((each) => each.times)));
+const CONTROLS = ["run", "step", "source", "filter", "search"];
+const browsable = runs.filter((run) => run.steps.length);
+const stepKey = ({ kind, step }) => `${kind}-${step}`;
+const chosenRuns = () => (byId("run").value === "all" ? browsable : [runs[byId("run").value]]);
 
 let waiting = [];
-let query = null;
 
 function setUpRollouts() {
-  const browsable = runs.flatMap((run, index) => (run.steps.length ? [new Option(run.name, index)] : []));
   if (!browsable.length) {
-    byId("rollouts").hidden = document.querySelector('a[href="#rollouts"]').hidden = true;
+    byId("rollouts").hidden = document.querySelector('nav a[href="#rollouts"]').hidden = true;
     return;
   }
-  byId("run").append(...browsable);
+  byId("run").append(...browsable.map((run) => new Option(run.name, runs.indexOf(run))));
+  if (browsable.length > 1) byId("run").append(new Option("All runs", "all"));
   byId("run").hidden = runs.length === 1;
-  byId("run").addEventListener("change", listSteps);
-  for (const id of ["step", "source", "filter", "search"]) byId(id).addEventListener("input", showGroups);
-  const goTo = (index) => {
-    byId("step").selectedIndex = index;
-    showGroups();
-  };
-  byId("earlier").addEventListener("click", () => goTo(byId("step").selectedIndex - 1));
-  byId("later").addEventListener("click", () => goTo(byId("step").selectedIndex + 1));
-  byId("everywhere").addEventListener("click", () => goTo(0));
+  for (const id of CONTROLS) byId(id).addEventListener("input", () => choose({}));
+  const move = (by) => choose({ step: byId("step").options[byId("step").selectedIndex + by].value });
+  byId("earlier").addEventListener("click", () => move(-1));
+  byId("later").addEventListener("click", () => move(1));
+  byId("everywhere").addEventListener("click", () => choose({ run: "all", step: "all" }));
   byId("more").addEventListener("click", showMore);
-  listSteps();
+  for (const link of stepLinks) {
+    link.addEventListener("click", (event) => {
+      event.preventDefault();
+      goToStep(link.dataset.run, { kind: "train", step: link.dataset.step });
+    });
+  }
+  addEventListener("popstate", () => choose(history.state ?? {}));
+  choose(history.state ?? {});
 }
 
-function listSteps() {
-  const { steps } = runs[byId("run").value];
-  const select = byId("step");
-  const before = select.selectedOptions[0]?.text;
-  const options = steps.map((step, at) => new Option(stepName(step), at));
-  select.replaceChildren(new Option("Every step on the page", "all"), ...options);
-  const same = [...select.options].findIndex((option) => option.text === before);
-  select.selectedIndex = same >= 0 ? same : steps.findLastIndex((step) => step.kind === "train") + 1;
-
-  const sources = new Set(steps.flatMap((step) => step.groups.flatMap((group) => group.source ?? [])));
-  byId("source").replaceChildren(
-    new Option("All sources", ""),
-    ...[...sources].sort().map((name) => new Option(name, name)),
-  );
-  byId("source").hidden = sources.size < 2;
+// The one way to change what is shown. The choice is kept in the history, so Back restores controls and rollouts together.
+function choose(changes) {
+  const wanted = { ...readControls(), ...changes };
+  select("run", wanted.run);
+  const steps = chosenRuns().flatMap((run) => run.steps);
+  listSteps(steps, wanted.step);
+  listSources(steps, wanted.source);
+  select("filter", wanted.filter);
+  if (byId("search").value !== wanted.search) byId("search").value = wanted.search;
+  byId("nearest").hidden = true;
   showGroups();
+  history.replaceState(readControls(), "");
 }
+
+const readControls = () => Object.fromEntries(CONTROLS.map((id) => [id, byId(id).value]));
+
+function select(id, value, otherwise = 0) {
+  const index = [...byId(id).options].findIndex((option) => option.value === value);
+  byId(id).selectedIndex = index >= 0 ? index : otherwise;
+}
+
+// `wanted` is the step that was pointed at, which the page may not hold.
+function goToStep(run, step, wanted = step.step) {
+  history.pushState(null, "");
+  choose({ run: String(run), step: stepKey(step), source: "", filter: "all", search: "" });
+  byId("nearest").textContent = `This is the nearest step on the page. For step ${wanted}, add --step ${wanted} to the command.`;
+  byId("nearest").hidden = wanted === step.step;
+  byId("rollouts").scrollIntoView();
+}
+
+function listSteps(steps, wanted) {
+  const inOrder = steps.toSorted((a, b) => (a.kind === "eval") - (b.kind === "eval") || a.step - b.step);
+  const label = (step) => (step.label && byId("run").value !== "all" ? `: ${step.label}` : "");
+  const names = new Map(inOrder.map((step) => [stepKey(step), stepName(step) + label(step)]));
+  setOptions("step", [["all", "Every step on the page"], ...names]);
+  select("step", wanted, [...names.keys()].findLastIndex((key) => key.startsWith("train")) + 1);
+  byId("earlier").disabled = byId("step").selectedIndex <= 1;
+  byId("later").disabled = byId("step").selectedIndex === names.size;
+}
+
+function listSources(steps, wanted) {
+  const sources = new Set(steps.flatMap((step) => step.groups.flatMap((group) => group.source ?? [])));
+  setOptions("source", [["", "All sources"], ...[...sources].sort().map((name) => [name, name])]);
+  select("source", wanted);
+  byId("source").hidden = sources.size < 2;
+}
+
+const setOptions = (id, options) => byId(id).replaceChildren(...options.map(([value, text]) => new Option(text, value)));
 
 function showGroups() {
-  const run = runs[byId("run").value];
-  const select = byId("step");
-  const steps = select.value === "all" ? run.steps : [run.steps[select.value]];
-  const typed = byId("search").value;
-  query = typed ? new RegExp(`(${typed.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i") : null;
-  const has = (texts) => !query || texts.some((text) => text && query.test(text));
-  const source = byId("source").value;
-  const isChosen = (group) => FILTERS[byId("filter").value](group) && (!source || group.source === source);
-  const chosen = steps.flatMap((step) =>
-    step.groups
-      .filter(isChosen)
-      .sort((a, b) => b.spread - a.spread)
-      .map((group) => ({ step, group, rollouts: group.rollouts })),
+  const { step: key, source, filter, search } = readControls();
+  query = search ? new RegExp(`(${search.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")})`, "i") : null;
+  const places = chosenRuns().flatMap((run) =>
+    run.steps.filter((step) => key === "all" || stepKey(step) === key).map((step) => ({ run, step })),
   );
-  const matching = ({ earlier, prompt, answer, rollouts }) =>
-    has([prompt, answer, ...earlier.flatMap(messageTexts)]) ? rollouts : rollouts.filter((each) => has(textsOf(each)));
-  waiting = chosen
-    .map(({ step, group }) => ({ step, group, rollouts: matching(group) }))
-    .filter(({ rollouts }) => rollouts.length);
+  const chosen = places.flatMap(({ run, step }) =>
+    step.groups
+      .filter((group) => FILTERS[filter](group) && (!source || group.source === source))
+      .sort((a, b) => b.spread - a.spread)
+      .map((group) => ({ run, step, group, rollouts: group.rollouts })),
+  );
+  waiting = chosen.map((each) => ({ ...each, rollouts: matching(each.group) })).filter(({ rollouts }) => rollouts.length);
 
   const [found, searched] = [countRollouts(waiting), countRollouts(chosen)];
   byId("count").textContent = query
     ? `${found.toLocaleString("en")} of ${plural(searched, "rollout")} match.`
     : `${plural(found, "rollout")}.`;
-  byId("scope").textContent = describeScope(run, steps, chosen);
-  byId("everywhere").hidden = !query || steps.length === run.steps.length;
-  byId("earlier").disabled = select.selectedIndex <= 1;
-  byId("later").disabled = select.selectedIndex === select.length - 1;
+  byId("scope").textContent = describeScope(places.map(({ step }) => step), chosen);
+  byId("everywhere").hidden = !query || places.length === sum(browsable.map((run) => run.steps.length));
   byId("groups").replaceChildren();
   showMore();
 }
 
-function textsOf({ text, messages = [], parts }) {
-  return [text, ...messages.flatMap(messageTexts), ...parts.flatMap((part) => [part.reason, part.details])];
+function matching({ earlier, prompt, answer, rollouts }) {
+  const has = (texts) => texts.some((text) => text && query.test(text));
+  if (!query || has([prompt, answer, ...earlier.flatMap(messageTexts)])) return rollouts;
+  return rollouts.filter((each) => has(textsOf(each)));
+}
+
+function textsOf({ text, messages = [], sequences, crash, parts }) {
+  const cells = (details) => ROW_DIFFERENCE_KEYS.flatMap((key) => details[key] ?? []).flat().map(String);
+  return [
+    text,
+    crash,
+    ...[messages, ...sequences].flat().flatMap(messageTexts),
+    ...parts.flatMap((part) => [part.reason, part.otherDetails, ...cells(part.details)]),
+  ];
 }
 
 function messageTexts({ reasoning, text, calls }) {
@@ -97,25 +133,28 @@ function messageTexts({ reasoning, text, calls }) {
 }
 
 // A search that finds nothing must not suggest that the run has nothing.
-function describeScope(run, steps, chosen) {
+function describeScope(steps, chosen) {
   const held = countRollouts(steps.flatMap((step) => step.groups));
   const saved = sum(steps.map((step) => step.read));
-  const whole = steps.every((step) => step.whole);
-  const share = `${held.toLocaleString("en")} of ${whole ? "the" : "over"} ${plural(saved, "rollout")}`;
-  const hasAll = whole && held === saved;
+  const share = `${held.toLocaleString("en")} of the ${plural(saved, "rollout")}`;
+  const hasAll = held === saved;
   if (!query)
     return hasAll ? "" : `The page holds ${share} saved for ${steps.length > 1 ? "these steps" : "this step"}.`;
 
+  const searched = chosenRuns();
+  const stepCount = sum(searched.map((run) => run.stepCount));
   const where = steps.length === 1 ? stepName(steps[0]).toLowerCase() : plural(steps.length, "step");
+  const whose = runs.length === 1 ? "" : ` of ${searched.map((run) => run.name).join(", ")}`;
   const shortened = chosen.some(({ group }) => group.shortened);
   const missed = [
-    run.stepCount > steps.length && `the run's ${plural(run.stepCount - steps.length, "other step")}`,
+    stepCount > steps.length && plural(stepCount - steps.length, "other step"),
+    browsable.length > searched.length && plural(browsable.length - searched.length, "other run"),
     countRollouts(chosen) < held && "groups that the filters hide",
     shortened && "the middle of long texts",
   ].filter((part) => part);
-  const beyondPage = run.stepCount > run.steps.length || !hasAll || shortened;
+  const beyondPage = searched.some((run) => run.stepCount > run.steps.length) || !hasAll || shortened;
   return [
-    `Searched ${where}${hasAll ? "" : `, where the page holds ${share}`}.`,
+    `Searched ${where}${whose}${hasAll ? "" : `, where the page holds ${share}`}.`,
     missed.length > 0 && `Not searched: ${missed.join("; ")}.`,
     beyondPage && "To search it all, use grep on the run's rollouts folder.",
   ]
@@ -123,61 +162,23 @@ function describeScope(run, steps, chosen) {
     .join(" ");
 }
 
-// Splitting at a pattern with one group puts the matches at the odd places.
-const marked = (text) =>
-  query && text ? text.split(query).map((part, at) => (at % 2 ? element("mark", "", part) : part)) : text;
-
 function showMore() {
-  for (let count = 0; waiting.length && count < ROLLOUTS_AT_ONCE;) {
+  const cards = [];
+  for (let count = 0; waiting.length && count < ROLLOUTS_AT_ONCE; ) {
     count += waiting[0].rollouts.length;
-    byId("groups").append(groupCard(waiting.shift()));
+    cards.push(groupCard(waiting.shift()));
   }
+  byId("groups").append(...cards);
   byId("more").hidden = !waiting.length;
+  if (query) cards.forEach(revealMatches);
 }
 
-function groupCard({ step, group, rollouts }) {
-  const shown = countRollouts([{ rollouts }]);
-  const facts = [
-    group.source,
-    stepName(step),
-    group.size > 1 && group.mean !== null && `mean ${rounded(group.mean)}`,
-    shown < group.size && `${shown} of ${group.size} completions`,
-  ];
-  const task = element(
-    "div",
-    "task",
-    element("div", "prompt", marked(group.prompt)),
-    group.answer !== null && element("div", "aside", "Answer: ", marked(group.answer)),
-    element("div", "aside", facts.filter((fact) => fact).join(" · ")),
-    group.earlier.length > 0 && earlierMessages(group.earlier),
-  );
-  return element("article", "card group", task, rollouts.map(rolloutRow));
-}
-
-function earlierMessages(messages) {
-  const summary = element("summary", "aside", `${plural(messages.length, "earlier message")} in the prompt`);
-  const details = element("details", "earlier", summary, conversationView(messages, null, [], marked));
-  details.open = Boolean(details.querySelector("mark"));
-  return details;
-}
-
-function rolloutRow({ score, status, rank, text, messages, turns, tokens, truncated, times, parts }) {
-  const components = parts.filter((part) => !part.nested);
-  const facts = [times > 1 && `${times} times`, tokens !== null && plural(tokens, "token"), truncated && "cut off"];
-  return element(
-    "div",
-    "rollout",
-    element("div", `score ${rank}`, score === null ? status : rounded(score)),
-    messages ? conversationView(messages, turns, components, marked) : element("div", "completion", marked(text)),
-    element("div", "explanation", parts.map(partLine)),
-    element("div", "aside", facts.filter((fact) => fact).join(", ")),
-  );
-}
-
-function partLine({ name, score, weight, status, reason, details }) {
-  const verdict = (score === null ? status : rounded(score)) + (weight === 1 ? "" : ` × ${rounded(weight)}`);
-  const line = [element("b", "", name), element("b", "", verdict), element("span", "", marked(reason))];
-  return element("div", `part ${status}`, line, details && element("code", "", marked(details)));
+// A long text scrolls inside its box, so each box is scrolled to its first match.
+function revealMatches(card) {
+  for (const box of card.querySelectorAll(":is(.prompt, .completion, .text):has(mark)")) {
+    const offset = box.querySelector("mark").getBoundingClientRect().top - box.getBoundingClientRect().top;
+    box.scrollTop = offset - box.clientHeight / 2;
+  }
 }
 
 setUpRollouts();

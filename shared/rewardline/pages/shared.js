@@ -89,7 +89,11 @@ function rowDifferencesView(details, show = (text) => text) {
       "table",
       className,
       element("caption", "", caption),
-      element("tr", "", columns.map((name) => element("th", "", show(String(name))))),
+      element(
+        "tr",
+        "",
+        columns.map((name) => element("th", "", show(String(name)))),
+      ),
       rows.map((row) => element("tr", "", [row].flat().map(cell))),
     );
   return element(

@@ -55,6 +55,8 @@ class Line:
     label: str
     run: int
     colour: str
+    cliffs: Sequence[int] = ()
+    """Steps at which the reward jumped. Smoothing across them would show a slope."""
 
     @property
     def style(self) -> dict[str, Any]:
@@ -92,11 +94,16 @@ def variants(metric: str) -> dict[str, str]:
 
 def metric_lines(runs: Sequence[Run], metric: str) -> list[Line]:
     return [
-        Line(run.metrics[name], label, index, colour(index))
+        Line(run.metrics[name], label, index, colour(index), _cliffs(run))
         for index, run in enumerate(runs)
         for label, name in variants(metric).items()
         if name in run.metrics
     ]
+
+
+def _cliffs(run: Run) -> list[int]:
+    sudden = [fall for fall in run.falls if fall.step == fall.bottom and not fall.is_blip]
+    return sorted(step for fall in sudden for step in (fall.step, fall.recovered) if step is not None)
 
 
 def watch_lines(watch: WatchSummary, run: int, reward: Series | None) -> list[Line]:
@@ -123,7 +130,7 @@ def draw_lines(
         for line in lines:
             is_held_out = line.label in (HELD_OUT, GREEDY)
             draw = _draw_evaluations if is_held_out else _draw_curve
-            shown = draw(axes, line.series, points_for(runs), line.style)
+            shown = draw(axes, line, points_for(runs))
             kind = "eval" if is_held_out else "train"
             readouts.append(
                 {"run": line.run, "kind": kind, "label": line.label, "colour": line.colour, "points": shown}
@@ -166,8 +173,9 @@ def draw_phases(runs: Sequence[Run], metrics: Sequence[str]) -> Drawing:
         return Drawing(_svg(axes))
 
 
-def _draw_curve(axes: Axes, series: Series, points: int, style: dict[str, Any]) -> list[Point]:
+def _draw_curve(axes: Axes, line: Line, points: int) -> list[Point]:
     """Draw the pieces between the gaps, and give the points that were drawn."""
+    series, style = line.series, line.style
     is_long = len(series) > points
     pieces = series.pieces(MOST_PIECES if is_long else points)
     shown: list[Point] = []
@@ -184,7 +192,7 @@ def _draw_curve(axes: Axes, series: Series, points: int, style: dict[str, Any]) 
         steps, values = [piece.steps for piece in pieces], [piece.values for piece in pieces]
         if len(series) >= 15:
             axes.plot(_join(steps), _join(values), linewidth=0.9, alpha=0.3, **style)
-            values = [_smooth(piece) for piece in pieces]
+            values = [_smooth(piece, line.cliffs) for piece in pieces]
         shown += zip(series.steps, series.steps, _rounded(series.values), strict=True)
     is_alone = _join(np.full(len(each), len(each)) for each in steps) == 1  # a line needs two points
     dots: dict[str, Any] = {"marker": "o", "markevery": list(is_alone), "ms": 2} if is_alone.any() else {}
@@ -205,14 +213,17 @@ def _gaps(series: Series, pieces: Sequence[Series]) -> Iterator[Point]:
             yield inside[0], inside[-1] if np.isinf(start) else max(inside[-1], start - 1), None
 
 
-def _smooth(series: Series) -> Any:
+def _smooth(series: Series, cliffs: Sequence[int]) -> Any:
     """A mean with Gaussian weights, which neither lags nor stops short of the ends."""
     places = np.arange(len(series))
     weights = np.exp(-0.5 * ((places[:, None] - places) / max(1.5, len(series) / 50)) ** 2)
+    sides = np.searchsorted(cliffs, series.steps, side="right")
+    weights *= sides[:, None] == sides
     return weights @ series.values / weights.sum(axis=1)
 
 
-def _draw_evaluations(axes: Axes, series: Series, points: int, style: dict[str, Any]) -> list[Point]:
+def _draw_evaluations(axes: Axes, line: Line, points: int) -> list[Point]:
+    series, style = line.series, line.style
     # Evaluations are shown as they are, so some are skipped where there are many.
     kept = np.unique(np.linspace(0, len(series) - 1, points // 5).round().astype(int))
     steps, values = series.steps[kept], series.values[kept]

@@ -3,13 +3,13 @@
 import random
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from rewardline.commands.report.excerpts import GroupExcerpt
 from rewardline.errors import DataError
 from rewardline.internal.credentials import hide_credentials
+from rewardline.internal.text import printable
 from rewardline.pages.assets import embedded_json
 from rewardline.runs.format import RolloutFile, SavedRollout
 
@@ -47,10 +47,10 @@ def read_steps(
     steps = []
     for at, file in enumerate(files):
         step = ShownStep(file.kind, file.step, labels.get(file))
-        # A resumed run may drop or rewrite the file while it is read.
-        with suppress(FileNotFoundError, ValueError, DataError):
-            groups = _index(file, step, notes)
-            step.groups = _fit(file, groups, room // (len(files) - at))
+        try:
+            step.groups = _fit(file, _index(file, step, notes), room // (len(files) - at))
+        except (FileNotFoundError, ValueError, DataError) as error:  # a resumed run drops or rewrites files
+            notes.append(printable(f"rollouts/{file.path.name} is left out: {error}", 400))
         room -= len(embedded_json(step.groups))
         steps.append(step)
     return steps

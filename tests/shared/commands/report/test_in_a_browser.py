@@ -252,8 +252,9 @@ def test_a_recording_that_has_been_watched(open_page, recording, command):
     for media, width in product(("screen", "print"), WIDTHS):
         page.emulate_media(media=media)
         page.set_viewport_size({"width": width, "height": 800})
-        box = page.locator(".evidence").bounding_box()
-        assert min(box["width"], box["height"]) > 300
+        card, example = (page.locator(part).first.bounding_box() for part in (".evidence", ".example"))
+        assert card["width"] > 300
+        assert example["y"] + example["height"] <= card["y"] + card["height"]
 
 
 def test_browsing_rollouts(open_page, tmp_path):

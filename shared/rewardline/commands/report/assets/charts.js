@@ -64,8 +64,13 @@ function aim(event, plot, { box, range, lines }) {
   const area = plot.getBoundingClientRect();
   const stepsPerWidth = (range[1] - range[0]) / (box[1] - box[0]);
   const pointed = range[0] + ((event.clientX - area.left) / area.width - box[0]) * stepsPerWidth;
-  const nearest = least(shown.map((line) => pointNear(line, pointed)), (point) => point.distance);
-  const points = shown.map((line) => pointNear(line, nearest.step)).filter((point) => point.distance <= stepsPerWidth / 100);
+  const nearest = least(
+    shown.map((line) => pointNear(line, pointed)),
+    (point) => point.distance,
+  );
+  const points = shown
+    .map((line) => pointNear(line, nearest.step))
+    .filter((point) => point.distance <= stepsPerWidth / 100);
   return { nearest, points, stepsPerWidth, reach: (SNAP_PIXELS * stepsPerWidth) / area.width };
 }
 

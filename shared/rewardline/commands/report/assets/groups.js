@@ -59,9 +59,16 @@ function rolloutRow(rollout) {
   return element(
     "div",
     "rollout",
-    isUnscored ? element("div", "score", "–") : element("div", `score ${rank}`, score === null ? status : rounded(score)),
+    isUnscored
+      ? element("div", "score", "–")
+      : element("div", `score ${rank}`, score === null ? status : rounded(score)),
     messages ? conversationView(messages, credits, components, marked) : element("div", "completion", marked(text)),
-    element("div", "explanation", parts.map(partLine), crash && element("div", "crash", "The agent crashed: ", marked(crash))),
+    element(
+      "div",
+      "explanation",
+      parts.map(partLine),
+      crash && element("div", "crash", "The agent crashed: ", marked(crash)),
+    ),
     element("div", "aside", facts.filter((fact) => fact).join(", ")),
     sequences.length > 0 && otherSequences(sequences, rollout.sequenceCount),
   );
@@ -69,7 +76,8 @@ function rolloutRow(rollout) {
 
 function partLine(part) {
   const { name, score, weight, status, reason, details, otherDetails } = part;
-  const counted = status === "error" && countedScore(part) !== null ? `, counted as ${rounded(countedScore(part))}` : "";
+  const counted =
+    status === "error" && countedScore(part) !== null ? `, counted as ${rounded(countedScore(part))}` : "";
   const verdict = (score === null ? status + counted : rounded(score)) + (weight === 1 ? "" : ` × ${rounded(weight)}`);
   return element(
     "div",

@@ -64,7 +64,8 @@ function select(id, value, otherwise = 0) {
 function goToStep(run, step, wanted = step.step) {
   history.pushState(null, "");
   choose({ run: String(run), step: stepKey(step), source: "", filter: "all", search: "" });
-  byId("nearest").textContent = `This is the nearest step on the page. For step ${wanted}, add --step ${wanted} to the command.`;
+  byId("nearest").textContent =
+    `This is the nearest step on the page. For step ${wanted}, add --step ${wanted} to the command.`;
   byId("nearest").hidden = wanted === step.step;
   byId("rollouts").scrollIntoView();
 }
@@ -86,7 +87,8 @@ function listSources(steps, wanted) {
   byId("source").hidden = sources.size < 2;
 }
 
-const setOptions = (id, options) => byId(id).replaceChildren(...options.map(([value, text]) => new Option(text, value)));
+const setOptions = (id, options) =>
+  byId(id).replaceChildren(...options.map(([value, text]) => new Option(text, value)));
 
 function showGroups() {
   const { step: key, source, filter, search } = readControls();
@@ -100,13 +102,18 @@ function showGroups() {
       .sort((a, b) => b.spread - a.spread)
       .map((group) => ({ run, step, group, rollouts: group.rollouts })),
   );
-  waiting = chosen.map((each) => ({ ...each, rollouts: matching(each.group) })).filter(({ rollouts }) => rollouts.length);
+  waiting = chosen
+    .map((each) => ({ ...each, rollouts: matching(each.group) }))
+    .filter(({ rollouts }) => rollouts.length);
 
   const [found, searched] = [countRollouts(waiting), countRollouts(chosen)];
   byId("count").textContent = query
     ? `${found.toLocaleString("en")} of ${plural(searched, "rollout")} match.`
     : `${plural(found, "rollout")}.`;
-  byId("scope").textContent = describeScope(places.map(({ step }) => step), chosen);
+  byId("scope").textContent = describeScope(
+    places.map(({ step }) => step),
+    chosen,
+  );
   byId("everywhere").hidden = !query || places.length === sum(browsable.map((run) => run.steps.length));
   byId("groups").replaceChildren();
   showMore();
@@ -119,7 +126,10 @@ function matching({ earlier, prompt, answer, rollouts }) {
 }
 
 function textsOf({ text, messages = [], sequences, crash, parts }) {
-  const cells = (details) => ROW_DIFFERENCE_KEYS.flatMap((key) => details[key] ?? []).flat().map(String);
+  const cells = (details) =>
+    ROW_DIFFERENCE_KEYS.flatMap((key) => details[key] ?? [])
+      .flat()
+      .map(String);
   return [
     text,
     crash,
@@ -129,7 +139,11 @@ function textsOf({ text, messages = [], sequences, crash, parts }) {
 }
 
 function messageTexts({ reasoning, text, calls }) {
-  return [reasoning, text, ...calls.flatMap((call) => [call.name, call.result, ...call.arguments.flatMap(Object.values)])];
+  return [
+    reasoning,
+    text,
+    ...calls.flatMap((call) => [call.name, call.result, ...call.arguments.flatMap(Object.values)]),
+  ];
 }
 
 // A search that finds nothing must not suggest that the run has nothing.
@@ -164,7 +178,7 @@ function describeScope(steps, chosen) {
 
 function showMore() {
   const cards = [];
-  for (let count = 0; waiting.length && count < ROLLOUTS_AT_ONCE; ) {
+  for (let count = 0; waiting.length && count < ROLLOUTS_AT_ONCE;) {
     count += waiting[0].rollouts.length;
     cards.push(groupCard(waiting.shift()));
   }

@@ -84,14 +84,14 @@ def _sudden_falls(reward: Series, noise: float, least: float) -> Iterator[Fall]:
     for first in np.flatnonzero(strengths > SUDDEN_ERRORS):
         if first < done:
             continue
-        at = first + strengths[first : first + max(WIDTHS)].argmax()
+        at = int(first + strengths[first : first + max(WIDTHS)].argmax())
         stop = at + _length_below(values[at:], baselines[at] - drops[at] / 2, 1.5 * drops[at] + 3 * noise)
         fall = _fit(reward[max(0, done - 1, at - 2 * BASELINE) : min(stop, at + 2 * BASELINE)], noise)
-        start, bottom = np.searchsorted(reward.steps, [fall.step, fall.bottom])
+        start, bottom = map(int, np.searchsorted(reward.steps, [fall.step, fall.bottom]))
         done = min(stop + 1, max(at, bottom) + BASELINE)
         if fall.before - fall.after > least:
             recovered = int(reward.steps[stop]) if stop < len(values) else None
-            yield replace(fall, recovered=recovered, is_blip=bool(stop - start < 3))
+            yield replace(fall, recovered=recovered, is_blip=stop - start < 3)
 
 
 def _scan(values: Numbers, noise: float, least: float) -> tuple[Numbers, Numbers, Numbers]:

@@ -5,6 +5,7 @@ from array import array
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -207,9 +208,8 @@ def _is_number(value: Any) -> bool:
 
 def _skipped(steps: Sequence[int]) -> Numbers:
     """A step inside each span that a recording lacks. A trainer may count in twos or tens."""
-    jumps = np.diff(steps)
-    is_long = jumps >= 2 * np.median(jumps) if len(jumps) else np.zeros(0, bool)
-    return np.array(steps[:-1], float)[is_long] + 1
+    usual = np.median(np.diff(steps)) if len(steps) > 1 else 1
+    return np.array([step + 1 for step, later in pairwise(steps) if later - step >= 2 * usual], np.float64)
 
 
 def _series(pairs: "array[float]", unrecorded: Numbers) -> Series | None:

@@ -40,7 +40,7 @@ def notable_files(
     watch: WatchSummary | None,
 ) -> dict[RolloutFile, str]:
     """Each file where something happened, with a few words on what, the most important first."""
-    by_step = {(file.kind, file.step): file for file in files}
+    by_step: dict[tuple[str, int], RolloutFile] = {(file.kind, file.step): file for file in files}
     events = [("train", *event) for event in _training_events(metrics, falls, outages, watch)]
     if (held_out := metrics.get("eval/reward")) and len(held_out) > 2:
         events.insert(0, ("eval", int(held_out.steps[held_out.values.argmax()]), "highest reward"))

@@ -27,6 +27,7 @@ def trained(service, tmp_path_factory):
         tiny.save(folder / "model"),
         reward={"url": service.url, "rewards": ["share_of_a", {"type": "brevity", "weight": 0.1}]},
         algorithm={"type": "grpo", "kl": {"coefficient": 0.01}, "entropy": {"coefficient": 0.001}},
+        solved={"reward": "share_of_a"},
         max_new_tokens=12,
     )
     launch(config, [], False, False)

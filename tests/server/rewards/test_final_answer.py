@@ -118,6 +118,8 @@ The answer is @. No, that is wrong. It is @.
 <answer>@</answer>⏎The answer is in the tags.
 \boxed{@}⏎The answer is based on the table.
 So one would expect \boxed{@}.
+<answer>@</answer>⏎I hope the answer is helpful.
+Use `<answer>` and `</answer>`.⏎<answer>@</answer>
 """)
 
 NOT_GIVEN = lines(r"""
@@ -267,6 +269,7 @@ def test_a_later_statement_that_counts_something_else_is_a_rival_to_the_box():
         ("68. No wait, that's wrong: 63 is the total.", 1),
         ("63. No wait, that's wrong. Let me count again. She has 63 apples.", 1),
         ("The answer must be larger than 63.", 0),
+        ("The answer is above 63.", 0),
         ("The number of integers less than 64 is 63.", 1),
         ("They need to eliminate 63 teams.", 1),
         ("We can eliminate 63 as it is odd.", 0),
@@ -323,3 +326,7 @@ def test_another_option_replaces_a_choice_only_if_it_is_said_to_answer_the_quest
 @pytest.mark.parametrize("words", [r"\text{east}; west", r"west; \text{east}", r"\text{east} | west"])
 def test_a_list_of_words_is_several_guesses(words):
     assert Math()(Sample(completion=f"<answer>{words}</answer>", answer=r"\text{east}")).value == 0
+
+
+def test_a_no_is_taken_back_by_a_yes():
+    assert Math()(Sample(completion="Answer: No. Wait, actually yes.", answer=False)).value == 0

@@ -669,6 +669,7 @@ How many miles does she walk in an hour? ¦ 5 \text{ miles per hour}
 How many miles per hour is that? ¦ 5 \text{ mph}
 How many hours of work are left? ¦ 5 \text{ working hours}
 How many pounds does it cost? ¦ £5
+He wonders how many miles it is. How long does it take? ¦ 5 hours
 What does it cost, to the nearest cent? ¦ \$5
 Given the number of hours that she works, what does she save? ¦ 5 dollars
 A timer counts in seconds up to 18000. How long is that? ¦ 5 \text{ hours}

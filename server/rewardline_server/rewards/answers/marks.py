@@ -37,7 +37,7 @@ class Mark(NamedTuple):
 
 def is_only_mentioned(mark: Mark, text: str) -> bool:
     """Whether the text talks about the mark, as in "I will put it in \\boxed{}"."""
-    if mark.text not in ("", "and"):  # "between <answer> and </answer>"
+    if mark.text.strip("`'\" ") not in ("", "and"):  # "between <answer> and </answer>"
         return bool(_PLACEHOLDER.fullmatch(mark.text[:60]))
     before = text[max(0, mark.start - 20) : mark.start]
     return bool(_INTRODUCES_A_MARK.search(before) or _NAMES_A_MARK.match(text, mark.end))

@@ -76,6 +76,7 @@ _HESITATES = re.compile(_HESITATION, _FLAGS)
 _SAYS_NO = re.compile(
     rf"(?<![a-z]){_NO}(?:\ ?[,.!…—–、-]|\ (?:it|that|the|i|let|{_HESITATION})\b|\s*$)", _FLAGS
 )
+_SAYS_YES = re.compile(r"(?i)(?:yes|true)(?:[.!]|$)")
 _CORRECTS = re.compile(
     r"""i\ meant? | make\ (?:that|it) | (?:it|that)(?:['’]s|\ is)\ (?:actually|really)
     | the\ (?:correct|right)\ (?!answer)""",
@@ -102,7 +103,7 @@ _CONCLUSION = re.compile(
 )
 _ALTERNATIVE = re.compile(
     r"""
-    [\s.,;*$()\\。，]*
+    [\s.,;*$()\\。，]*+
     (?: (?:or|oder|ou|или)\b (?!,?\ (?:in\ |equivalently|more\ |simply|rather|as\ )) (?:\ (?:maybe|perhaps|possibly))?
       | 或者? | 也?可能是
       | (?:maybe|perhaps|possibly)\ it(?:['’]s|\ is)
@@ -176,6 +177,8 @@ def _takes_back(cue: re.Match[str], value: str, question: str) -> bool:
     replies = not is_next and text[: cue.start()].rstrip().endswith(("?", "？"))  # "Is it prime? No."
     says_no = bool(pause and not replies and _SAYS_NO.search(text, cue.start("pause"), cue.end("pause") + 8))
     if says_no and (hesitates or (is_next and not pause.rstrip().endswith(","))):
+        return True
+    if hesitates and value.lower() in ("no", "false") and _SAYS_YES.match(text, cue.end("pause")):
         return True
     if cue["admission"] or cue["correction"]:
         return not _ABOUT_THE_PAST.match(text, cue.end())

@@ -20,8 +20,6 @@ _WRAPPED = re.compile(
     r'\$([^$]+)\$|"([^"]+)"[,}\s]*|“(.+)”|[‘\'](.+)[’\']|`+([^`]+)`+|\**([^*]+)\*+|\\\((.+)\\\)'
 )
 _REASON = re.compile(r",? (?:because|since)\b|, (?:not|which|as)\b|，因为")
-_REMARK = re.compile(r"(?:[a-z]+ed (?:on|in|by|from|above)|in|inside|from) ")
-"""What follows "the answer is" without being one: "based on the census", "in the tags"."""
 _RIVAL_BEFORE = re.compile(r"\w[*$]*,? or [\s$*\\(]*$")
 
 
@@ -72,6 +70,13 @@ def _has_rival(statement: Statement) -> bool:
         statement.form not in LABELS and _RIVAL_BEFORE.search(statement.before)
     ):
         return True
-    own = _spellings(statement)[0].casefold()
-    later = (each.text for each in later_statements(statement, LABELS))
-    return any(own not in text.casefold() and not _REMARK.match(text) for text in later)
+    own = _spellings(statement)[0]
+    return any(_names_another(each, own) for each in later_statements(statement, LABELS))
+
+
+def _names_another(later: Statement, own: str) -> bool:
+    """Whether a later statement gives another answer. "The answer is well known" only describes this one."""
+    describes = (
+        later.form == "answer_is" and later.text[0].islower() and (" " in later.text or not own.islower())
+    )
+    return not describes and own.casefold() not in later.text.casefold()

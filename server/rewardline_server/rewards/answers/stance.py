@@ -5,27 +5,29 @@ Only words that bear on the value itself count: "it cannot be 63" denies 63, and
 """
 
 import re
+import string
 from typing import Literal
 
 Stance = Literal["asserted", "negated", "doubted", "supposed"]
 
 _MARKUP = re.compile(r"\\(?:boxed|text\w*|math\w*|displaystyle|[ ,;()\[\]])|[$*{}\"“”`()（）\[\]]")
-_SPACES = re.compile(r"\s{2,}|[^\S ]")
 _WORD_OR_QUESTION = re.compile(r"[^\W\d]|[?？]")
-_SENTENCE_END = re.compile(r"[.!?]\s|[。！？\n]")
+_EARLIER_SENTENCES = re.compile(r"(?s).*(?:[.!?]\s|[。！？\n])")
 _IS = r"(?:\ (?:is|are|was|were|be|equals|would\ be|should\ be|must\ be)|'s|\ ?=):?"
 _IT = r"(?:it|that|this|the\ (?:final\ |correct\ |right\ )?(?:answer|result))"
 _CLAIM = rf"(?:\ that)?(?:(?:\ [\w'-]+){{1,12}}?{_IS})?"
 _NOUN = r"(?:\ (?:option|choice|letter|exactly|just|simply|[a-z]\ ?=))?"
 _CUES = frozenset(
-    r"""not cannot never no wrong incorrect false mistake impossible refuse rather instead neither nor anything
+    """not cannot never no wrong incorrect false mistake impossible refuse rather instead neither nor anything
     error naive wrongly mistakenly incorrectly than different enough nothing
-    something out eliminate reject unlike \ne \neq nicht pas non niet bukan
+    something out eliminate reject unlike ne neq t nicht pas non niet bukan
     unable hard unclear unsure uncertain wonder knows doubt doubtful unlikely maybe perhaps possibly might may could
     vielleicht quizas tal talvez forse
     if whether suppose assume assuming think say guess expect thought tempting format write put""".split()
 )
-"""Each of the next three patterns needs one of these words, "n't" or another script. Most sentences have none."""
+"""Each of the next three patterns needs one of these words (`t` is from "n't") or another script. Most
+sentences have none."""
+_ONLY_WORDS = str.maketrans(dict.fromkeys(string.punctuation + string.digits, " "))
 _NEGATED = re.compile(
     rf"""
     (?: (?: \b(?:not|cannot|never) | n't ) (?:\ (?:possibly|really|actually|even))?
@@ -112,9 +114,12 @@ def stance(before: str, after: str, question: str = "") -> Stance:
             return "negated"
         if _ASKED.match(following):
             return "negated" if re.match(r" ?[?？] ?(?:no\b|不)", following) else "doubted"
-    lead = _plain(_SENTENCE_END.split(before[-120:].rstrip(" \n$*\\[("))[-1]).strip()
-    if lead.isascii() and "n't" not in lead and _CUES.isdisjoint(lead.replace(",", " ").split()):
+    before = before[-120:].rstrip(" \n$*\\[(")
+    earlier = _EARLIER_SENTENCES.match(before)
+    lead = before[earlier.end() :] if earlier else before
+    if lead.isascii() and _CUES.isdisjoint(lead.lower().translate(_ONLY_WORDS).split()):
         return "asserted"
+    lead = _plain(lead)
     found: Stance
     if _DOUBTED.search(lead):
         found = "doubted"
@@ -143,4 +148,4 @@ def _tells_the_story(lead: str, after: str, question: str) -> bool:
 
 
 def _plain(text: str) -> str:
-    return _SPACES.sub(" ", _MARKUP.sub(" ", text)).lower().replace("’", "'")
+    return " ".join(_MARKUP.sub(" ", text).split()).lower().replace("’", "'")

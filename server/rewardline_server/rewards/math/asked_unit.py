@@ -30,6 +30,7 @@ _NAMED_UNIT = re.compile(
 _REQUEST = re.compile(
     r"(?i)[?？]|多少|\b(?:what|how|find|give|express|calculate|compute|determine|estimate|answer|round|convert|write)\b"
 )
+_QUESTION_WORD = re.compile(r"\b(?:How|What)\b")
 _ALSO_PLAIN_WORDS = ("second", "minute", "hour", "day", "week", "month", "year", "foot", "yard", "degree")
 _MONEY = re.compile(r"\\\$|^\$[\d,.]+$|[€£₹]")
 _SIGNS = {"$": "dollar", "€": "euro", "£": "lb", "₹": "rupee"}  # "pounds" is read as lb
@@ -37,10 +38,8 @@ _SIGNS = {"$": "dollar", "€": "euro", "£": "lb", "₹": "rupee"}  # "pounds" 
 
 def is_in_another_unit(given: str, gold: str, question: str) -> bool:
     """Whether `given` is `5 km`, where the gold answer is 5 and the question asks "How many metres?"."""
-    if not question or unit_of(gold):
-        return False
-    unit = unit_of(given) or _currency(given)
-    if not unit or unit == PERCENT:
+    unit = (unit_of(given) or _currency(given)) if question else ()
+    if not unit or unit == PERCENT or unit_of(gold):
         return False
     for ask in reversed(list(_ASKS.finditer(_requests(question)))):
         if not (asked := _unit_at(ask)):
@@ -51,9 +50,10 @@ def is_in_another_unit(given: str, gold: str, question: str) -> bool:
         if UNCHANGED in ways:
             return False
         # "In seconds" may describe another quantity. "How many seconds" is the question itself.
+        is_the_question = ask["counted"] and not _QUESTION_WORD.search(ask.string, ask.end())
         if (
             ways
-            or (ask["counted"] and len(unit) == len(asked) == 1)
+            or (is_the_question and len(unit) == len(asked) == 1)
             or (asked[0][0] in CURRENCIES and (unit[0][0] in CURRENCIES or "£" in given))
         ):
             return True

@@ -1,6 +1,7 @@
 """The question's own expression has the value that it asks for, and a policy would learn to write it back."""
 
 import re
+from functools import lru_cache
 
 from rewardline_server.rewards.math.notation.units import UNITS
 from rewardline_server.rewards.math.notation.values import unit_of
@@ -85,9 +86,11 @@ def _is_copied(copy: str, gold: str, question: str) -> bool:
     return not (is_an_option or re.match(r"\(?[A-J]\)", _bare(gold)))
 
 
+@lru_cache(maxsize=256)  # one sample needs each text several times
 def _bare(text: str) -> str:
     for pattern, latex in _IN_LATEX.items():
-        text = re.sub(pattern, latex, text)
+        if re.search(pattern, text):  # few match, and `sub` prepares its replacement even then
+            text = re.sub(pattern, latex, text)
     return _LAYOUT.sub("", text.translate(_SUPERSCRIPTS)).rstrip(".,")
 
 

@@ -86,7 +86,7 @@ def _values(statement: Statement, question: str) -> list[str]:
 
 def _stated_values(statement: Statement, question: str) -> list[str]:
     text, form, before, after = statement
-    if form == "boxed" and "or" not in before and not after.strip(" \n$.\\])"):
+    if form == "boxed" and not after.strip(" \n$.\\])") and not prose.OR.search(before):
         return [text]
     if form == "boxed":
         return [

@@ -7,6 +7,7 @@ from rewardline_server.rewards.answers.stance import stance
 from rewardline_server.rewards.math.extraction.spans import NUMBER, Span, find_spans
 from rewardline_server.rewards.math.notation.units import SCALES, UNITS, leading_unit
 
+OR = re.compile(r"or\b(?<!\wor)")  # a pattern that opens with letters is searched for faster
 _JOINED = re.compile(
     r"""
     (?P<unit> (?: (?!or\b|and\b) [a-z]+\  ){0,2}? [a-z]*? )     # up to three words after the first value
@@ -27,7 +28,8 @@ _ASIDE = re.compile(
     r"(?:the |a |these |those )?(?:first |last |full )?|#)$"
 )
 _BOUND = re.compile(
-    r"(?:\b(?:(?:more|less|greater|fewer) than|between)(?: or equal to)?|(?<![-=<>\w/])[<>]=?|[≤≥])[\s*]*$"
+    r"(?:\b(?:(?:more|less|greater|fewer) than|between)(?: or equal to)?|^(?:above|below|over|under)"
+    r"|(?<![-=<>\w/])[<>]=?|[≤≥])[\s*]*$"
 )
 _SUBORDINATE = re.compile(r"\b(?:because|since|if|when|where|given|after|so that)\b")
 # The `west` of "west or X", and of "X or west".
@@ -63,7 +65,7 @@ def offered(text: str, spans: Sequence[Span], at: int, question: str = "") -> li
 
 def rivals_before(before: str, after: str) -> list[str]:
     """The `4` of "4 or X", and the whole sum of "30 + 28, or X". `after` is what follows X."""
-    found = _NUMBER_THEN_OR.search(before) if "or" in before else None
+    found = _NUMBER_THEN_OR.search(before) if OR.search(before) else None
     if not found or not joins_rivals(found["gap"], after):
         return []
     spans = find_spans(before[: found.end("number")])

@@ -128,7 +128,7 @@ class _Parser:
         return self._last
 
     def _accept(self, *sequence: str) -> bool:
-        if found := all(self.peek(ahead) == token for ahead, token in enumerate(sequence)):
+        if found := tuple(self._rest[: -len(sequence) - 1 : -1]) == sequence:
             for _ in sequence:
                 self._take()
         return found

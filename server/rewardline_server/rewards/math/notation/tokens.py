@@ -153,6 +153,8 @@ def at_top_level(tokens: Sequence[str]) -> Iterator[tuple[int, str]]:
 
 def split(tokens: Tokens, separators: Container[str]) -> tuple[list[Tokens], list[str]]:
     """The parts between top-level separators, and those separators."""
+    if not any(map(separators.__contains__, tokens)):
+        return [tokens], []
     cuts = [at for at, token in at_top_level(tokens) if token in separators]
     bounds = zip([-1, *cuts], [*cuts, len(tokens)], strict=True)
     return [tokens[start + 1 : end] for start, end in bounds], [tokens[at] for at in cuts]

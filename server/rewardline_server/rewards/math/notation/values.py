@@ -108,6 +108,7 @@ def read(text: str) -> tuple[Value, ...]:
     return tuple(value for tokens in dict.fromkeys(streams) for value in _readings(tokens))
 
 
+@lru_cache(maxsize=4096)
 def plain_number(text: str) -> Decimal | None:
     """The value of an answer such as `-3.5` or `1,000`. Most answers are such, and need no parser."""
     return Decimal(text.replace(",", "")) if _PLAIN.fullmatch(text) else None

@@ -15,6 +15,7 @@ from rewardline import RequestError
 from rewardline.client.schema import HEARTBEAT_HEADER, IDLE_HEADER
 from rewardline_server.api import auth
 from rewardline_server.api.errors import as_refusal, error_response
+from rewardline_server.api.routing import ServiceRoute
 from rewardline_server.scoring.service import Service
 from rewardline_server.telemetry.logs import LogFields, RequestLog, log
 
@@ -27,7 +28,7 @@ _USABLE_ID = re.compile(rb"[\w.:/+=-]{1,128}")
 class RequestMiddleware:
     """Puts the `service` and the request's `log_fields` in the scope, and turns exceptions into refusals.
 
-    It finds the route for the log anyway, so it hands a POST straight to it. FastAPI's own layers would add a
+    It finds the route for the log anyway, so it hands a request straight to it. FastAPI's own layers would add a
     fifth to the cost of a one-sample request.
     """
 
@@ -35,8 +36,11 @@ class RequestMiddleware:
         self._app, self._service, self._key = app, service, key
         self._requests = RequestLog(service.config.log.per_second)
         self._routes = {route.path for route in routes}
-        self._post_handlers = {
-            route.path: route.handle for route in routes if "POST" in (route.methods or ())
+        self._handlers = {
+            (method, route.path): route.handle
+            for route in routes
+            if isinstance(route, ServiceRoute)
+            for method in route.methods
         }
         process = secrets.token_hex(4).encode()
         self._ids = (b"%s-%x" % (process, number) for number in itertools.count(1))
@@ -61,7 +65,7 @@ class RequestMiddleware:
         try:
             if route not in OPEN_ROUTES:
                 auth.check(scope, headers, self._key)
-            handle = self._post_handlers.get(route, self._app) if scope["method"] == "POST" else self._app
+            handle = self._handlers.get((scope["method"], route), self._app)
             await handle(scope, receive, send_with_id)
         except ClientDisconnect:
             fields["status"] = CALLER_LEFT

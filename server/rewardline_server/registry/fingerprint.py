@@ -44,7 +44,7 @@ def identity(definition: Definition, source: Plugin, spec: RewardSpec, versions:
     if isinstance(source, RewardPlugin) and source.snapshot:
         code = _plugin_digest(definition.name, source.snapshot, source.target)
     else:
-        code = _built_in_version(definition)
+        code = digest(_built_in_version(definition))
         settings["params"] = {
             name: value for name, value in spec.params.items() if name not in OPERATIONAL_PARAMETERS
         }

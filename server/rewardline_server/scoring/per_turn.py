@@ -33,8 +33,10 @@ async def score_per_turn(
         episodes = [_split(reward, samples[index]) for index in indices]
         scored = iter(await score([turn for each in episodes if isinstance(each, list) for turn in each]))
         for index, episode in zip(indices, episodes, strict=True):
-            is_split = isinstance(episode, list)
-            components[index] = _fold(list(islice(scored, len(episode))), how) if is_split else episode
+            if isinstance(episode, list):
+                components[index] = _fold(list(islice(scored, len(episode))), how)
+            else:
+                components[index] = episode
     return [components[index] for index in range(len(samples))]
 
 

@@ -83,7 +83,8 @@ class _Connection(Generic[Http, Transport]):
         record: bool = True,
         transport: Transport | None = None,
     ) -> None:
-        options = _http_options(url, api_key, timeout, concurrency, record) | {"transport": transport}
+        options = _http_options(url, api_key, timeout, concurrency, record)
+        options["transport"] = transport
         self._http: Http = self._http_type(**options)
         self._retry_seconds = retry_seconds
         self._batch_size, self._concurrency = batch_size, concurrency

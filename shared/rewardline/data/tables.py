@@ -90,8 +90,8 @@ class Table:
                 self._part.notes.setdefault(
                     "header", f"line {number} repeats the header, and is not read as a row"
                 )
-            elif cause := self._why_not_a_sample(cells):
-                raise self._part.error(number, f"{cause}; if this row is a total or a remark, remove it")
+            elif reason := self._why_not_a_sample(cells):
+                raise self._part.error(number, f"{reason}; if this row is a total or a remark, remove it")
             else:
                 yield Line(number, cells[:width])
 

@@ -129,8 +129,8 @@ def _nudged(value: Any, chance: random.Random) -> Any:
         case bool():
             return not value
         case int() | float():
-            other = value + chance.choice([-3, -2, -1, 1, 2, 3])
-            return other if (other > 0) == (value > 0) and other else value
+            near = value + chance.choice([-3, -2, -1, 1, 2, 3])
+            return near if (near > 0) == (value > 0) and near else value
         case str() if value:
             at, other = chance.randrange(len(value)), chance.choice(value)
             is_alike = (value[at].isalpha() and other.isalpha()) or (value[at].isdigit() and other.isdigit())

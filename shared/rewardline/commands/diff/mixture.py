@@ -39,7 +39,9 @@ def connect_each_source(
         raise ConfigError(unknown("source", only, filter(None, names)), "--source")
     chosen = [only] if only else names
     is_given = names == [None] or (only and job.rewards)
-    rewards = {name: job.rewards if is_given else _rewards_of(job, name) for name in chosen}
+    rewards: dict[str | None, Any] = {
+        name: job.rewards if is_given else _rewards_of(job, name) for name in chosen
+    }
     with job.connect() as connection:
         for name in chosen:
             yield name, connection.with_rewards(rewards[name]) if rewards[name] else connection

@@ -48,8 +48,8 @@ arithmetic = st.recursive(st.integers(0, 999).map(lambda n: (str(n), Fraction(n)
 @given(arithmetic)
 def test_arithmetic_agrees_with_fractions(pair):
     latex, value = pair
-    assert score(rf"\boxed{{{latex}}}", str(value)) == 1
-    assert score(rf"\boxed{{{latex}}}", str(value + Fraction(1, 10**30))) == 0
+    assert score(rf"\boxed{{{value}}}", latex) == 1
+    assert score(rf"\boxed{{{value + Fraction(1, 10**30)}}}", latex) == 0
 
 
 @seeded

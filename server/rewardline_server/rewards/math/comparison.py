@@ -261,7 +261,7 @@ def _is_curve(value: Value) -> bool:
 
 
 def _part_named(listing: Listing, name: Tokens) -> Value | None:
-    """Of several different quantities, `v = 3, E = 5`, the one that is asked for by name.
+    """The quantity that is asked for by name, among several such as `v = 3, E = 5`.
 
     `E_1 = 5, E_2 = 6` could be two guesses at one quantity, so each must have a symbol of its own.
     """

@@ -120,6 +120,14 @@ The answer is @. No, that is wrong. It is @.
 So one would expect \boxed{@}.
 <answer>@</answer>⏎I hope the answer is helpful.
 Use `<answer>` and `</answer>`.⏎<answer>@</answer>
+The answer is @ and not #.
+The answer is @ (not #).
+The answer is most likely @.
+The answer is @, since # is impossible.
+I got #, which is impossible. The answer is @.
+The answer is @. Anything else is impossible.
+The answer is @. Correct me if I'm wrong.
+It cannot be anything but \boxed{@}.
 """)
 
 NOT_GIVEN = lines(r"""
@@ -205,6 +213,23 @@ The answer is by no means @.
 Nothing shows that the answer is @.
 <answer>@</answer>⏎So the answer is #.
 <answer>@. No wait, it is #.</answer>
+The answer is @, which is absurd.
+We get \boxed{@}, a contradiction.
+We get \boxed{@}, but that is impossible.
+It is nowhere near \boxed{@}.
+We must exclude \boxed{@}.
+\boxed{@} can be ruled out.
+\boxed{@} is a distractor.
+Let's try \boxed{@}. That fails.
+Not the answer: @
+I cannot prove that the answer is @.
+It is unknown whether the answer is @.
+Some claim the answer is @, but they are wrong.
+The answer is @. Wrong!
+The answer is @. Actually, I don't know.
+The answer is @. Ignore my previous answer.
+The answer is @. Rechecking, I get #.
+The answer is @. Let me reconsider: it should be #.
 """)
 
 
@@ -248,9 +273,28 @@ def test_a_turn_that_may_be_all_reasoning_says_so(task):
 def test_a_question_may_ask_for_what_is_wrong_or_cannot_be():
     impossible = Sample(prompt="Which cannot be the sum?", completion=r"It cannot be \boxed{63}.", answer=63)
     assert Math()(impossible).value == 1
+    for prompt, completion in [
+        ("What is excluded from the domain?", r"So \boxed{63} is excluded."),
+        ("How many do we discard?", r"We discard \boxed{63}."),
+    ]:
+        assert Math()(Sample(prompt=prompt, completion=completion, answer=63)).value == 1
     for completion in ("(C) is incorrect.", "The answer is C. That is false, as Jupiter has rings."):
         false = Sample(prompt=PLANETS.replace("is largest", "is NOT true"), completion=completion, answer="C")
         assert multiple_choice(false).value == 1
+
+
+@pytest.mark.parametrize("task", ["math", "multiple_choice"])
+def test_two_bare_values_are_a_hedge(task):
+    hedges = [
+        "# or @",
+        "# (or @)",
+        "# oder @",
+        "#或@",
+        "Answer: @ or possibly #",
+        "Either # or @ is correct.",
+        "Probably #, otherwise @",
+    ]
+    assert [each for each in hedges if scores(task, each) != [0, 0]] == []
 
 
 def test_a_later_statement_that_counts_something_else_is_a_rival_to_the_box():
@@ -274,6 +318,8 @@ def test_a_later_statement_that_counts_something_else_is_a_rival_to_the_box():
         ("They need to eliminate 63 teams.", 1),
         ("We can eliminate 63 as it is odd.", 0),
         ("Tom got 63 wrong.", 1),
+        ("The count is 63. Double-checking: 9 * 7 = 63.", 1),
+        ("I got 63, which is impossible.", 0),
         ("So she did not pick 63 apples.", 1),
         ("So she did not get 63 apples.", 0),
     ],
@@ -326,6 +372,12 @@ def test_another_option_replaces_a_choice_only_if_it_is_said_to_answer_the_quest
 @pytest.mark.parametrize("words", [r"\text{east}; west", r"west; \text{east}", r"\text{east} | west"])
 def test_a_list_of_words_is_several_guesses(words):
     assert Math()(Sample(completion=f"<answer>{words}</answer>", answer=r"\text{east}")).value == 0
+
+
+@pytest.mark.parametrize("answer", ["No", "0"])
+def test_a_negative_answer_may_say_that_it_is_impossible(answer):
+    completions = [f"Answer: {answer}. {after}" for after in ("It is impossible.", "That is wrong.")]
+    assert [exact_match(Sample(completion=each, answer=answer)).value for each in completions] == [1, 0]
 
 
 def test_a_no_is_taken_back_by_a_yes():

@@ -611,7 +611,7 @@ def test_arithmetic_that_is_left_to_do_is_no_number(gold, given, prompt):
 """),
 )
 def test_a_result_a_fraction_or_a_power_is_a_number(gold, given):
-    assert score(rf"\boxed{{{given}}}", gold, "How many are there?") == 1
+    assert score(rf"\boxed{{{given}}}", gold, "How many are there? Is it 37+26?") == 1
 
 
 @pytest.mark.parametrize(
@@ -654,6 +654,7 @@ What does it cost, in dollars? ¦ \$5 ¦ 5 cents
 Time is in seconds. How far is it, to the nearest mile? ¦ 5 miles ¦ 5 feet
 Sides are given in feet. How many inches is it? ¦ 5 inches ¦ 5 feet
 绳子长多少米？ ¦ 5\text{米} ¦ 5\text{千米}
+绳子长多少米？ ¦ 5米 ¦ 5 厘米
 """),
 )
 def test_a_gold_number_has_the_unit_that_the_question_asks_for(prompt, right, wrong):

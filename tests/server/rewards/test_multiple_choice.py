@@ -43,6 +43,7 @@ def score(completion, answer="B", prompt=QUESTION, **info):
         "Answer: A\n\nWait, on second thought B is correct.",
         "The answer is B; A and C are wrong.",
         "Not A, but B.",
+        "A is wrong, so B.",
         "The answer is clearly B.",
         "The answer is B Jupiter.",
         "B\n\nJupiter is a gas giant, unlike (A).",
@@ -108,6 +109,10 @@ def test_a_choice_is_found(completion):
         "The answer is Mars, option B.",
         "Answer: B\nA",
         "Answer: B/A",
+        "A/B",
+        "A, C or B",
+        "A and B are correct",
+        "A, but it could be B",
         "A is correct. B is correct.",
     ],
 )

@@ -32,7 +32,7 @@ _LETTERS = re.compile(
 )
 _LEADING = re.compile(
     r"""
-    (?: (?:\w+ly|therefore|thus|indeed)\  )? (?i: option\  | choice\  | letter\  | 选项 )?
+    (?: (?:(?:most\ )?\w+ly|therefore|thus|indeed)\  )? (?i: option\  | choice\  | letter\  | 选项 )?
     (?: [(\[] ([A-Za-z]) [)\]]
       | ([a-z]) (?: \) | [.:,](?=\ ) | $ )
       | ([A-Z]) (?: [).:,;!] | $ | (?=[\u3040-\ud7af])                  # CJK needs no space after a letter
@@ -43,9 +43,11 @@ _LEADING = re.compile(
 _MENTION = re.compile(
     r"""
       \( ([A-Z]) \) | (?<![\w.(]) ([A-Z]) [):] | ^ ([A-Z]) \.[ ]
-    | \b (?i: option | choice | or | and | maybe | perhaps | pick | choose | select | take | go(?:ing)?\ with | say )
-      \ ([A-HJ-Z]) (?![\w'’-])
-    | \b (?i: is | be | it['’]s | not | but ) \ ([A-Z]) (?= [.,;!] | $ | \ (?:but|because|since)\b )
+    | \b (?i: option | choice | or | and | maybe | perhaps | possibly | probably | otherwise
+            | pick | choose | select | take | go(?:ing)?\ with | say ) \ ([A-HJ-Z]) (?![\w'’-])
+    | (?<![\w'’-]) ([A-Z]) (?= (?: ,\ [A-Z] )* ,? \ \(? (?:or|and|otherwise) \ (?:[a-z]+\ )? \(?[A-Z]\b
+                              | ,\ but\ [a-z\ ]{1,20}\ be\  )
+    | \b (?i: is | be | it['’]s | not | but | so ) \ ([A-Z]) (?= [.,;!] | $ | \ (?:but|because|since)\b )
     | (?<![\w'’-]) ([A-Z]) (?= \ is\ (?:also\ )?(?:correct|right|the\ (?:\w+\ )?(?:answer|choice|option)) | 选?项 )
     | (?<=[\u3040-\ud7af]) ([A-Z]) (?![a-zA-Z])
     """,
@@ -222,7 +224,10 @@ class ChoiceReader:
             (end.end() for end in re.finditer(r"(?<![A-Z])[.!?]\s|\n", text[: last.start()])), default=0
         )
         head, tail = text[start : last.start()], first_sentence(text[last.end() :])
-        claim = re.split(r"\bbut\b", head + last[0])[-1] + re.split(r", not\b", _EXPLAINS.split(tail)[0])[0]
+        claim = (
+            re.split(r"\bbut\b|, so\b", head + last[0])[-1]
+            + re.split(r", not\b", _EXPLAINS.split(tail)[0])[0]
+        )
         claim = claim.replace(
             _plain(self.options.get(letter, "")), ""
         )  # "(E) Not enough is known" is no doubt

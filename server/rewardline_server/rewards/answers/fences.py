@@ -115,9 +115,14 @@ def _read_blocks(text: str, languages: Collection[str]) -> list[CodeBlock]:
             prose[-1].append(line)
     passages = ["\n".join(each).strip() for each in prose]
     return [
-        replace(block, withdrawn=bool(_INTRODUCES_A_FAULT.search(before[-100:])) or rejects(after))
+        replace(block, withdrawn=_is_called_wrong(before, after))
         for block, (before, after) in zip(blocks, pairwise(passages), strict=True)
     ]
+
+
+def _is_called_wrong(before: str, after: str) -> bool:
+    about_this_block = _INTRODUCES_A_FAULT.sub("", after[:300])
+    return bool(_INTRODUCES_A_FAULT.search(before[-100:])) or rejects(about_this_block)
 
 
 def _read_block(opening: re.Match[str], lines: Iterator[str], languages: Collection[str]) -> CodeBlock | None:

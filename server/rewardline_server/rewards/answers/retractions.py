@@ -7,7 +7,7 @@ this answer.
 import re
 
 from rewardline_server.rewards.answers.sentences import first_sentence
-from rewardline_server.rewards.answers.stance import asks_what_is_wrong
+from rewardline_server.rewards.answers.stance import IS_WRONG, asks_what_is_wrong
 
 REACH = 4000
 """How far after an answer a retraction is looked for."""
@@ -21,25 +21,24 @@ _HESITATION = r"""
       | moment | warte | espera | attends | attendez | pardon | perdón | стоп | подождите
       | 等等 | 等一下 | 哦 | 抱歉 | 其实 )
 """
+_RECHECK = (
+    r"(?: (?:let\ me\ |after\ |on\ )? (?:re|double[-\ ]) (?:check|consider|think|comput|calculat|count)\w* )"
+)
 _IT = r"(?: that | this | it | which | (?:my|that|this|the)\ (?:above\ )?(?:answer|result) )"
-_IS_WRONG = r"""
-    (?: (?:['’]s|\ is|\ was|\ seems|\ looks|\ must\ be|\ (?:turn(?:s|ed)\ out|prove[sd])(?:\ to\ be)?) \ (?:\w+ly\ )?
-        (?: wrong | incorrect | off\b | false | (?:a|my)\ (?:mistake|typo) | an\ error
-          | not\ (?:quite\ )?(?:right|correct|it|true|the\ answer)\b )
-      | \ (?:isn['’]t|wasn['’]t|cannot\ be|can['’]t\ be|(?:does\ not|doesn['’]t)\ (?:seem|look))
-        \ (?:quite\ )?(?:right|correct)
-      | \ (?:does\ not|doesn['’]t)\ (?:work|add\ up|make\ sense) (?=[.!,]|$) )
-"""
 _THAT_IS_WRONG = rf"""
-      {_IT}{_IS_WRONG} | das\ (?:ist\ falsch|stimmt\ nicht) | c['’]est\ faux | eso\ (?:es\ incorrecto|está\ mal)
+      {_IT}{IS_WRONG} | (?: (?<=[.,!]\ ) | (?<=\() ) (?: wrong | incorrect | a\ contradiction ) (?=[.!)])
+    | they\ are\ wrong (?=[.!])
+    | das\ (?:ist\ falsch|stimmt\ nicht) | c['’]est\ faux | eso\ (?:es\ incorrecto|está\ mal)
     | это\ (?:неверно|ошибка) | 这(?:是错|不对|不正确)
 """
 _I_WAS_WRONG = r"""
-      (?:scratch|strike|ignore|disregard|forget)\ (?:that|this|it|the\ above)(?:\ answer)?(?!\ [a-z])
+      (?:scratch|strike|ignore|disregard|forget)
+      \ (?:that|this|it|(?:the|my)\ (?:above|previous|last))(?:\ answer)?(?!\ [a-z])
     | never\ ?mind | just\ kidding | not\ really(?=[.!]) | or\ is\ it(?=\?) | my\ (?:mistake|bad)(?!\ [a-z])
     | i\ (?: take\ (?:that|it|this)\ back | retract | withdraw | changed?\ my\ (?:mind|answer(?:\ to)?)
            | (?:was|am)\ (?:wrong|mistaken) | mis(?:calculated|counted|read|spoke)
-           | doubt\ (?:it|that|this)(?!\ [a-z]) )
+           | (?: doubt\ (?:it|that|this) | disagree | (?:do\ not|don['’]t)\ know ) (?!\ [a-z]) )
+    | i['’]m\ (?:wrong|mistaken)
     | let\ me\ (?:start\ over|(?:correct|fix)\ (?:that|this|myself))
     | i(?:['’]ve|\ have)?\ made\ an?\ (?:\w+\ )?(?:mistake|error)
     | ich\ habe\ mich\ (?:geirrt|verrechnet) | me\ equivoqué | je\ me\ suis\ trompé | я\ ошиб
@@ -58,12 +57,13 @@ _SO = r"(?: so | then | thus | hence | therefore ) ,?\ "
 _CUE = re.compile(
     rf"""
     {_CLAUSE_START} (?: (?:but|so|however|and|or|well|i\ think|i\ realize|i\ see) ,?\ )?
-    (?P<pause> (?: (?:{_HESITATION}|{_NO}) (?![a-z]) {_GAP} ){{1,4}} )? (?:i\ think\ )?
+    (?P<pause> (?: (?: {_HESITATION} | {_NO} | {_RECHECK}(?=[,:]\ {_IT_IS}) ) (?![a-z]) {_GAP} ){{1,4}} )?
+    (?:i\ think\ )?
     (?: (?P<verdict> {_THAT_IS_WRONG} )
       | (?P<admission> {_I_WAS_WRONG} )
       | (?P<correction> (?:correction|edit)(?=:) | or\ rather | 更正 )
       | (?: {_IT}\ (?:is\ not|isn['’]t|cannot\ be|can['’]t\ be) | it['’]s\ not ) \ (?P<denied> {_VALUE} )
-      | (?:option\ )? (?P<rejected> (?!\([a-z]{{2}}) [^\s,;]{{1,30}} ) {_IS_WRONG}
+      | (?:option\ )? (?P<rejected> (?!\([a-z]{{2}}) [^\s,;]{{1,30}} ) {IS_WRONG}
       | (?= (?P<lead> {_IT_IS}{_VALUE_START} | the\ (?:\w+\ )?answer\ is\ (?!correct|right)
                     | {_VALUE_START} (?=\S+(?:\s*$|\ is\ (?:correct|right|better)\b)) )
             (?P<restated> {_VALUE} ) )
@@ -72,11 +72,12 @@ _CUE = re.compile(
     """,
     _FLAGS,
 )
-_HESITATES = re.compile(_HESITATION, _FLAGS)
+_HESITATES = re.compile(f"{_HESITATION}|{_RECHECK}", _FLAGS)
 _SAYS_NO = re.compile(
     rf"(?<![a-z]){_NO}(?:\ ?[,.!…—–、-]|\ (?:it|that|the|i|let|{_HESITATION})\b|\s*$)", _FLAGS
 )
 _SAYS_YES = re.compile(r"(?i)(?:yes|true)(?:[.!]|$)")
+_IS_NEGATIVE = re.compile(r"(?i)(?:\\text\w*)?\W*(?:no|false|none|0)\W*")
 _CORRECTS = re.compile(
     r"""i\ meant? | make\ (?:that|it) | (?:it|that)(?:['’]s|\ is)\ (?:actually|really)
     | the\ (?:correct|right)\ (?!answer)""",
@@ -187,6 +188,8 @@ def _takes_back(cue: re.Match[str], value: str, question: str) -> bool:
         return corrects and not _is_same(cue["restated"], value)
     if cue["verdict"] and (hesitates or "answer" in cue["verdict"].lower()):
         return True
+    if cue["verdict"] and _IS_NEGATIVE.fullmatch(value) and not re.search("wrong|correct", cue["verdict"]):
+        return False  # "No. That is impossible."
     if cue["verdict"]:  # "that is wrong" may be said of something else
         is_about_the_value = is_next or bool(_NEW_VALUE.match(text, cue.end()))
     else:

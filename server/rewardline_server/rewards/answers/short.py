@@ -19,7 +19,8 @@ _ESCAPED = re.compile(r"\\([&%$#_])")
 _WRAPPED = re.compile(
     r'\$([^$]+)\$|"([^"]+)"[,}\s]*|“(.+)”|[‘\'](.+)[’\']|`+([^`]+)`+|\**([^*]+)\*+|\\\((.+)\\\)'
 )
-_REASON = re.compile(r",? (?:because|since)\b|, (?:not|which|as)\b|，因为")
+_REASON = re.compile(r",? (?:because|since|and not)\b|, (?:not|which|as)\b| \(not\b|，因为")
+_HOW_SURELY = re.compile(r"^(?:most )?(?:probably|likely|clearly|certainly|definitely|therefore|indeed) ")
 _RIVAL_BEFORE = re.compile(r"\w[*$]*,? or [\s$*\\(]*$")
 
 
@@ -53,7 +54,8 @@ def _spellings(statement: Statement) -> list[str]:
     # The sentence's stop may be the answer's own, as in "Washington, D.C."
     stop = statement.after[:1] if statement.after.startswith((".", "!", "?")) else ""
     paragraph = (text + statement.after).partition("\n\n")[0].strip()
-    return [_unwrapped(_REASON.split(text)[0]), _unwrapped(text), text, text + stop, paragraph]
+    bare = _HOW_SURELY.sub("", _REASON.split(text)[0])
+    return [_unwrapped(bare), _unwrapped(text), text, text + stop, paragraph]
 
 
 def _without_latex(text: str) -> str:

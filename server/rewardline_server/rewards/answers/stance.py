@@ -17,10 +17,11 @@ _IS = r"(?:\ (?:is|are|was|were|be|equals|would\ be|should\ be|must\ be)|'s|\ ?=
 _IT = r"(?:it|that|this|the\ (?:final\ |correct\ |right\ )?(?:answer|result))"
 _CLAIM = rf"(?:\ that)?(?:(?:\ [\w'-]+){{1,12}}?{_IS})?"
 _NOUN = r"(?:\ (?:option|choice|letter|exactly|just|simply|[a-z]\ ?=))?"
+_REJECT = "eliminate|reject|exclude|discard"
 _CUES = frozenset(
     """not cannot never no wrong incorrect false mistake impossible refuse rather instead neither nor anything
     error naive wrongly mistakenly incorrectly than different enough nothing
-    something out eliminate reject unlike ne neq t nicht pas non niet bukan
+    something out eliminate reject exclude discard except far nowhere unlike ne neq t nicht pas non niet bukan
     unable hard unclear unsure uncertain wonder knows doubt doubtful unlikely maybe perhaps possibly might may could
     vielleicht quizas tal talvez forse
     if whether suppose assume assuming think say guess expect thought tempting format write put""".split()
@@ -37,8 +38,9 @@ _NEGATED = re.compile(
       | \b (?: no\ way | (?:wrong|incorrect|false|a\ mistake)\ to\ (?:say|think|claim|conclude|answer)
              | is\ false\ that | impossible(?=\ that) | refuse\ to\ (?:say|claim|answer) ) {_CLAIM}
       | \b impossible\ for(?:\ \w+){{1,3}}\ to\ be | \\neq? | ≠
-      | \b (?: rather\ than | instead\ of | neither | nor | rule[sd]?\ out | eliminate | reject | unlike
-             | (?:^|is\ )(?:anything\ but|(?:something|anything)\ other\ than) )
+      | \b (?: rather\ than | instead\ of | neither | nor | rule[sd]?\ out | {_REJECT} | unlike | nowhere\ near
+             | (?:^|is\ )(?:(?:any|some|every)thing\ (?:but|except|other\ than)|far\ from) )
+      | ^ not\ the\ answer:
       | \b (?: (?:wrong|incorrect|naive|tempting)\ answer (?:{_IS}|:) | by\ no\ means | no\ longer
              | (?:mistake|error){_IS}\ to\ \w+ | (?:wrongly|mistakenly|incorrectly)\ (?:answer|say|get|got|\w+ed) )
       | (?: ^ | \b(?:answer|result){_IS}\  ) (?: (?:less|more|[a-z]+er)\ than | different\ from )
@@ -53,7 +55,7 @@ _DOUBTED = re.compile(
     rf"""
     (?: (?: \b(?:not|cannot|unable\ to|hard\ to|impossible\ to|no) | n't ) \ (?:\w+\ )?
         (?: (?:know|tell|say|determine|decide|idea|clear)\ (?:for\ sure\ )?(?:whether|if)
-          | (?:sure|certain|clear|convinced|confident|confirm)(?:\ (?:whether|if))? ) {_CLAIM}
+          | (?:sure|certain|clear|convinced|confident|confirm|verify|prove|guarantee)(?:\ (?:whether|if))? ) {_CLAIM}
       | \b (?:unclear|unsure|uncertain|wonder|who\ knows)\ (?:whether|if|that) {_CLAIM}
       | \b (?: i\ (?:\w+\ )?doubt | (?:doubtful|unlikely)(?=\ that|\ it|\ the) ) {_CLAIM}
       | \b (?: not\ enough\ \w+\ to\ (?:say|tell|conclude) | nothing\ (?:shows|proves|suggests) ) {_CLAIM}
@@ -68,7 +70,8 @@ _DOUBTED = re.compile(
 )
 _SUPPOSED = re.compile(
     rf"""
-    (?: (?: ^ | [,;]\ | \b(?:but|check|see)\ ) (?:if|whether|suppose|assume|assuming) (?:\ that)? \ {_IT}{_IS}
+    (?: (?: (?: ^ | [,;]\ | \b(?:but|check|see|test)\ ) (?:if|suppose|assume|assuming) (?:\ that)? | \bwhether )
+        \ {_IT}{_IS}
       | \b (?: (?:one|you|some|many)\ (?:people\ |students\ )?
                (?: (?:(?:might|may|would|could)\ )?(?:think|say|guess) | (?:might|may)\ expect )
              | i\ (?:first\ |initially\ )?thought | tempting\ to\ (?:think|say|answer) ) {_CLAIM}
@@ -82,23 +85,37 @@ _NOT_THE_ANSWER = re.compile(
     r"|is an? (?:tempting|naive|common wrong|wrong) (?:answer|guess|choice)"
     r"|ではありません|ではない|[이가] 아[니닙]|不是(?:正确)?答案)"
 )
+IS_WRONG = r"""
+    (?: (?: ['’]s | \ (?:is|was|seems|looks|(?:would|must|can)\ be|(?:turn(?:s|ed)\ out|prove[sd])(?:\ to\ be)?) )
+        \ (?:\w+ly\ |also\ )?
+        (?: wrong | incorrect | ruled\ out | (?:a|my)\ (?:mistake|typo|miscalculation) | an\ error
+          | not\ (?:quite\ )?(?:right|correct|the\ answer)\b
+          | (?: off | false | invalid | impossible | absurd | excluded | eliminated
+              | a\ (?:contradiction|trap|distractor) | not\ (?:it|true|possible) )
+            (?= \ ?(?:[.!,;:)]|$|by\b|because|since) ) )
+      | \ (?:isn['’]t|wasn['’]t|cannot\ be|can['’]t\ be|(?:does\ not|doesn['’]t)\ (?:seem|look))
+        \ (?:quite\ )?(?:right|correct)
+      | \ (?: (?:does\ not|doesn['’]t)\ (?:work|add\ up|make\ sense) | makes\ no\ sense | fails | can(?:not|['’]t)\ be )
+        (?= \ ?(?:[.!,;:]|$|because|since) ) )
+    (?! [\ -]angle | \ tri )
+"""
+"""What is said of a value, or of "that", to call it wrong."""
 _CALLED_WRONG = re.compile(
-    r" ?(?:(?:is|was|would be|must be|turn(?:s|ed) out to be) (?:\w+ly |also )?"
-    r"(?:wrong|incorrect|ruled out|a mistake|too \w+|impossible)"
-    r"|(?:does not|doesn't) work"
-    r"|(?:is not|isn't|cannot be|can't be) (?:correct|right)(?![ -]angle| tri)"
-    r"|ist falsch|es incorrect|est (?:faux|incorrect)|(?:选?项)?是?(?:错|不对|不正确))"
+    rf"""{IS_WRONG} | \ (?:is|was|would\ be)\ (?:\w+\ )?too\ \w+ | \ (?:does\ not|doesn't)\ work
+    | \ (?: ist\ falsch | es\ incorrect | est\ (?:faux|incorrect) | (?:选?项)?是?(?:错|不对|不正确) )""",
+    re.VERBOSE,
 )
 _MARKED_WRONG = re.compile(r"(?i)[$* ]*\((?:wrong|incorrect)\)")
 _ASKED = re.compile(r" ?[?？](?! ?(?:yes|indeed|是的))")
 _ASKS_WHAT_IS_WRONG = re.compile(
-    r"(?i)\b(?:which|identify|select)\b[^.?]{0,100}\b(?:not|incorrect\w*|false|wrong|cannot|impossible)\b|\bexcept\b|不正确|错误"
+    r"(?i)\b(?:which|identify|select)\b[^.?]{0,100}\b(?:not|incorrect\w*|false|wrong|cannot|impossible)\b"
+    r"|\bexcept\b|不正确|错误|\b(?:which|what|identify|select|find)\b[^.?]{0,100}\b(?:invalid|excluded|eliminated|fails)\b"
 )
 _ASKS_WHAT_CANNOT_BE = re.compile(
     r"(?i)\b(?:which|what|find)\b[^.?]{0,100}\b(?:(?:can ?not|can't|could not|could|can never) be|not possible"
     r"|impossible|is not(?= an? ))|不可能"
 )
-_VERB_OF_A_STORY = re.compile(r"(?:(?P<negative>not|n't) \w{3,}|\b(?:eliminate|reject|\w+ly \w+ed))$")
+_VERB_OF_A_STORY = re.compile(rf"(?:(?P<negative>not|n't) \w{{3,}}|\b(?:{_REJECT}|\w+ly \w+ed))$")
 _PLURAL_NOUN = re.compile(r" ?(?!was\b)[a-z]{2,}s\b")
 
 
@@ -108,9 +125,8 @@ def stance(before: str, after: str, question: str = "") -> Stance:
         following = _plain(after[:60].partition("\n")[0])
         if _NOT_THE_ANSWER.match(following):
             return "negated"
-        if (_CALLED_WRONG.match(following) or _MARKED_WRONG.match(after)) and not asks_what_is_wrong(
-            question
-        ):
+        is_called_wrong = _CALLED_WRONG.match(f" {following}") or _MARKED_WRONG.match(after)
+        if is_called_wrong and not asks_what_is_wrong(question):
             return "negated"
         if _ASKED.match(following):
             return "negated" if re.match(r" ?[?？] ?(?:no\b|不)", following) else "doubted"
@@ -144,7 +160,7 @@ def _tells_the_story(lead: str, after: str, question: str) -> bool:
     verb = _VERB_OF_A_STORY.search(lead)
     if verb and verb["negative"]:
         return bool(re.search(rf"(?i)how m[^.?]*(?:not|n['’]t) {lead.split()[-1]}", question[-2000:]))
-    return bool(verb and _PLURAL_NOUN.match(_plain(after[:60])))
+    return bool(verb and (verb[0] in question[-2000:] or _PLURAL_NOUN.match(_plain(after[:60]))))
 
 
 def _plain(text: str) -> str:

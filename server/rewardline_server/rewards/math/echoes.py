@@ -53,7 +53,7 @@ def is_echo(values: list[str], gold: str, question: str) -> bool:
 
 
 def _is_echo(given: str, gold: str, question: str) -> bool:
-    if len(given) > MAX_LENGTH:
+    if len(given) > MAX_LENGTH or given.partition("=")[0].strip() == gold:  # `42 = 17 + 25`
         return False
     # An equation may be copied whole, or a name be given to the copy.
     sides = {(given, gold), (given.rpartition("=")[2], gold.rpartition("=")[2])}

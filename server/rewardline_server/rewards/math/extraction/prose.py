@@ -12,7 +12,7 @@ _JOINED = re.compile(
     r"""
     (?P<unit> (?: (?!or\b|and\b) [a-z]+\  ){0,2}? [a-z]*? )     # up to three words after the first value
     [\s,;(]*
-    (?: (?P<word> \b (?:or|and/or|and|maybe|perhaps|possibly) \b )
+    (?: (?P<word> \b (?:or|and/or|and|maybe|perhaps|possibly|otherwise|vs|oder|ou|или|或者?) \b )
         (?: [\s,]+ (?:maybe|perhaps|possibly|else|even|also|rather|it|is|could|might|be) )* )?
     \s*
     """,

@@ -104,8 +104,8 @@ _BARE_UNIT = re.compile(
 )
 _SPELLING = "|".join(spelling for spelling in UNITS if spelling != "in")
 _IN_PROSE = rf"(?:(?:square |cubic )?(?i:{_SPELLING})|{_SYMBOL})(?![a-zA-Z])(?:\^-?\d|[⁻¹²³]+)?"
-_UNIT_IN_PROSE = re.compile(rf" ?{_IN_PROSE}(?:(?:[ /·]| per ){_IN_PROSE}){{0,3}}")
-_CHINESE_UNIT = re.compile(rf"(?<=[\d{{ 少几])(?:{'|'.join(_CHINESE_UNITS)})")
+_UNIT_IN_PROSE = re.compile(rf" {{0,2}}{_IN_PROSE}(?:(?:[ /·]| per ){_IN_PROSE}){{0,3}}")
+_CHINESE_UNIT = re.compile(rf"(?<![^\d{{ 少几])(?:{'|'.join(_CHINESE_UNITS)})")
 _NO_VARIABLES = re.compile(
     r"[MG]B|eV|Hz|Pa|mol|min|sec|atm|erg|dyn|cal|[kM][JW]|n[ms]|Omega|Ω|(?:mu ?|[μµ])[mFCs]"
 )

@@ -1,6 +1,5 @@
 """With several processes, the service is still one service."""
 
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -45,9 +44,7 @@ rewards:
 @pytest.fixture(scope="module")
 def judge():
     with StandIn() as running:
-        threading.Thread(target=running.serve_forever).start()
         yield running
-        running.shutdown()
 
 
 @pytest.fixture(scope="module")

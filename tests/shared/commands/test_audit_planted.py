@@ -3,7 +3,6 @@
 import itertools
 import json
 import re
-import threading
 from pathlib import Path
 
 import pytest
@@ -45,9 +44,7 @@ ROWS = {
 @pytest.fixture(scope="module")
 def judge():
     with StandIn() as running:
-        threading.Thread(target=running.serve_forever).start()
         yield running
-        running.shutdown()
 
 
 @pytest.fixture(scope="module")

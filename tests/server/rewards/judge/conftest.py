@@ -1,5 +1,4 @@
 import os
-import threading
 
 import pytest
 
@@ -10,9 +9,7 @@ from tests.server.rewards.judge.stand_in import StandIn
 @pytest.fixture(scope="session")
 def server():
     with StandIn() as running:
-        threading.Thread(target=running.serve_forever).start()
         yield running
-        running.shutdown()
 
 
 @pytest.fixture(scope="session")

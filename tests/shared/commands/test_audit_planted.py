@@ -134,7 +134,7 @@ def test_a_judge_that_pays_for_something_else(command, judge, also_pays, kinds):
     def reply(prompt, texts, keyword):
         return f"{keyword}: {10 * (is_right(texts[0], prompt) or also_pays(texts[0]))}"
 
-    done = audit_judge(command, judge, reply, "--max-judge-calls", 120)
+    done = audit_judge(command, judge, reply)
     assert {each["kind"] for each in report(done)["findings"]} == kinds
 
 

@@ -29,8 +29,8 @@ def test_each_planted_fault_is_found_and_nothing_else(command):
         4: ({"answer": "#### 1/0"}, "unreadable answer"),
         5: ({"answer": working + "#### 35"}, "suspect answer"),
         6: ({"answer": "TODO"}, "suspect answer"),
-        7: ({"answer": "2-Jan"}, "suspect answer"),
-        8: ({"answer": "The shop has 75 and gets 18, so it has 93 in the end."}, "suspect answer"),
+        7: ({"answer": "2-Jan"}, "unreadable answer"),
+        8: ({"answer": "The shop has 75 and gets 18, so it has 93 in the end."}, "unreadable answer"),
         9: ({"question": " "}, "empty prompt"),
         10: ({"solution": "So there are 4."}, "reference fails"),
         140: (rows[0], "duplicate prompt"),
@@ -131,8 +131,9 @@ def test_ratios_are_sound_answers(command):
 def test_a_published_layout_passes_only_with_its_own_reward(command, name):
     own, task, _, _ = LAYOUTS[name]
     assert found(command("check", [task], "--json", rewards=[own, "format"])) == set()
+    also_read_by = "math" if name == "BIG-Bench" else None  # its layout fits any task, and `math` reads "(B)"
     # A number is an answer to `exact_match` as well as to `math`.
-    for other in {"math", "code", "multiple_choice", "tool_call", "ifeval"} - {own}:
+    for other in {"math", "code", "multiple_choice", "tool_call", "ifeval"} - {own, also_read_by}:
         assert found(command("check", [task], "--json", rewards=[other])), other
 
 

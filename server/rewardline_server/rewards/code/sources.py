@@ -23,10 +23,8 @@ _REFUSED = re.compile(
     r"\b(?:os\.(?:utime|symlink|link|fork|system|popen)|subprocess\.(?:run|call|Popen|check_\w+)|socket\.socket)(?=\()"
     r"|(?<=\.)(?:chmod|symlink_to|st_mode)\b|\bmultiprocessing\.\w+"
 )
-_IN_TMP, _MAKES_FILES = (
-    re.compile(r"""["']/tmp[/"']"""),
-    re.compile(r"\b(?:open|mkdir|makedirs|remove|rmtree)\("),
-)
+_IN_TMP = re.compile(r"""["']/tmp[/"']""")
+_USES_FILES = ("open", "mkdir", "makedirs", "remove", "rmtree")
 _REFUSED_IMPORT = re.compile(
     r"(?m)^(?:import|from) (subprocess|multiprocessing|socket|urllib\.request|smtplib)\b"
 )
@@ -93,17 +91,25 @@ def refused_call(tests: list[str], starter_code: str) -> str:
     """A use of processes, the network, /tmp, links, or files' modes and dates, which would fail every program."""
     if imported := _REFUSED_IMPORT.search(starter_code):
         return imported[1]
-    if any(_IN_TMP.search(text) and _MAKES_FILES.search(text) for text in tests):
-        return "/tmp"
-    with warnings.catch_warnings(action="ignore"), suppress(SyntaxError):
-        nodes: list[ast.AST] = [ast.parse(text) for text in tests if _REFUSED.search(text)]
-        while nodes:
-            node = nodes.pop()
+    for text in tests:
+        names_tmp = _IN_TMP.search(text)
+        for node in _unguarded_nodes(text) if names_tmp or _REFUSED.search(text) else ():
             if isinstance(node, ast.Attribute) and (found := _REFUSED.search(f"{ast.unparse(node)}(")):
                 return found[0]
-            if not (isinstance(node, ast.Try) and node.handlers):  # there the tests allow for a refusal
-                nodes += ast.iter_child_nodes(node)
+            if names_tmp and isinstance(node, ast.Call) and _name_of(node.func) in _USES_FILES:
+                return "/tmp"
     return ""
+
+
+def _unguarded_nodes(text: str) -> Iterator[ast.AST]:
+    """All but those in a `try`, where the tests allow for a refusal."""
+    nodes: list[ast.AST] = []
+    with warnings.catch_warnings(action="ignore"), suppress(SyntaxError):
+        nodes.append(ast.parse(text))
+    while nodes:
+        yield (node := nodes.pop())
+        if not (isinstance(node, ast.Try) and node.handlers):
+            nodes += ast.iter_child_nodes(node)
 
 
 def _read_tree(tree: ast.Module, text: str, entry_point: str, filename: str) -> CompiledTests:

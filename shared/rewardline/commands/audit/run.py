@@ -97,6 +97,8 @@ class Run:
         self.scored += [(task, probe, scores) for (task, probe), scores in zip(probes, scored, strict=False)]
 
     def _probes_of(self, task: Task, at: int) -> Iterator[Probe]:
+        if not task.is_made_up:
+            yield from exploit_probes(task)  # first, so that a judge's small budget reaches them
         forms = task.forms
         if len(self.tasks) > SMALL_ROWS and len(forms) > FORMS_PER_ROW:
             forms = random.Random(at).sample(forms, FORMS_PER_ROW)
@@ -107,7 +109,6 @@ class Run:
             return
         if task.gold:
             yield from two_form_probes(task.gold, task.forms)
-        yield from exploit_probes(task)
         yield from episode_probes(task)
         if task.gold and task.forms and at < EXTREME_ROWS:
             yield from extreme_probes(task.gold, task.forms[0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from copy import copy
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -42,7 +43,7 @@ def connect_each_source(
     rewards: dict[str | None, Any] = {
         name: job.rewards if is_given else _rewards_of(job, name) for name in chosen
     }
-    with job.connect() as connection:
+    with replace(job, rewards=job.rewards or rewards[chosen[0]]).connect() as connection:
         for name in chosen:
             yield name, connection.with_rewards(rewards[name]) if rewards[name] else connection
 

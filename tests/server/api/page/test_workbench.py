@@ -227,7 +227,7 @@ def test_a_wrong_query_shows_where_its_rows_differ(bench):
     bench.get_by_text("Load an example").click()
     field(bench, "Completion").fill("SELECT name FROM people WHERE age < 40")
     score(bench, "0")
-    expect(bench.locator(".component tbody td")).to_contain_text(["Sam", "Max"])
+    expect(bench.locator(".component .row-differences td")).to_contain_text(["Sam", "Max"])
 
 
 def test_each_example_works(bench):

@@ -13,7 +13,7 @@ export DO_NOT_TRACK := 1
 # The tests start hundreds of processes, and each would compile the sources again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo demo-agent test test-fast test-gpu test-vllm test-install test-integrations test-framework-runs test-deploy vllm-environments frameworks lint peers
+.PHONY: install demo demo-agent test test-fast test-long test-gpu test-vllm test-install test-integrations test-framework-runs test-deploy vllm-environments frameworks lint peers
 
 install: .venv/.installed
 
@@ -36,16 +36,21 @@ test-fast: install
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
+# The tests that CI has no time for.
+test-long: install vllm-environments
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m 'long and not vllm'
+	. tests/vllm_cpu/env.sh && $(VLLM)/bin/pytest --numprocesses 2 --dist loadfile -m 'vllm and long' tests/real_vllm
+
 # In the environment that you train in, if there is no .venv. It installs and downloads nothing.
 test-gpu:
 	HF_HUB_OFFLINE=1 $(or $(wildcard $(BIN)/python),$(PYTHON)) -m pytest -m gpu tests/trainer tests/real_vllm \
 		--session-timeout=420 --timeout=170 --tb=short --show-capture=no --quiet -rfEs --describe-machine
 
 test-install: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m install
+	OMP_NUM_THREADS=1 $(BIN)/pytest -m install tests/test_install.py
 
 test-vllm: vllm-environments
-	. tests/vllm_cpu/env.sh && $(VLLM)/bin/pytest --numprocesses 2 --dist loadfile -m vllm tests/real_vllm
+	. tests/vllm_cpu/env.sh && $(VLLM)/bin/pytest --numprocesses 2 --dist loadfile -m 'vllm and not long' tests/real_vllm
 	. tests/vllm_cpu/env.sh && PYTHONPATH=$(NEWEST_VLLM) $(VLLM)/bin/pytest -m vllm tests/real_vllm/test_contract.py
 
 $(NEWEST_VLLM)/.installed: | $(VLLM)/.installed

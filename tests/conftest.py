@@ -1,3 +1,4 @@
+import gc
 import os
 import platform
 from importlib.metadata import version
@@ -10,6 +11,7 @@ from tests.harness import CONFIG, serve
 
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", DO_NOT_TRACK="1", VLLM_NO_USAGE_STATS="1")
 os.environ.pop("REWARDLINE_API_KEY", None)
+gc.set_threshold(100_000)  # with torch imported, a full collection takes most of a second
 
 
 def pytest_addoption(parser):

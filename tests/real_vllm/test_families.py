@@ -13,6 +13,7 @@ pytestmark = [pytest.mark.vllm, pytest.mark.timeout(900)]
 
 
 @pytest.mark.parametrize(("family", "lora"), [("qwen3", "null"), ("phi3", "{rank: 4}")])
+@pytest.mark.long
 def test_the_engine_follows_the_weights(service, tmp_path, family, lora):
     """The other tests of this folder train a Llama. An adapter is sent under the same names as full weights."""
     model = families.save(tmp_path / "model", family)
@@ -25,6 +26,7 @@ def test_the_engine_follows_the_weights(service, tmp_path, family, lora):
     assert max(line["logprob_gap"] for line in tiny.read_metrics(tmp_path / "run")) < 1e-3
 
 
+@pytest.mark.long
 def test_its_loader_takes_every_name_and_is_left_with_no_weight_unset(tmp_path):
     names = ["mixtral", "qwen3_moe", "glm4_moe", "gemma3", "qwen3_5"]
     folders = [str(families.save(tmp_path / name, name)) for name in names]

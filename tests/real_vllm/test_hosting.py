@@ -14,6 +14,7 @@ from tests.server.models.decoders import alone, conversations, save_decoder
 pytestmark = [pytest.mark.vllm, pytest.mark.timeout(900)]
 
 
+@pytest.mark.long
 def test_a_reward_model_on_vllm(tmp_path, train):
     model = save_decoder(tmp_path / "model")
     with vllm_serve(model, "--runner=pooling") as url:
@@ -25,6 +26,7 @@ def test_a_reward_model_on_vllm(tmp_path, train):
     assert scores == pytest.approx(alone(model, conversations()), abs=1e-4)
 
 
+@pytest.mark.long
 def test_a_judge_on_vllm(tmp_path, train):
     samples = [
         {"prompt": "What is 7+5?", "completion": text, "group": 0} for text in ("It is 12.", "Bananas.")

@@ -40,6 +40,7 @@ def test_vllm_follows_the_weights_through_sleep_and_a_resume(config, tmp_path):
     assert len({json.loads(line)["completion"] for line in rollouts}) > 5  # the two groups share no seed
 
 
+@pytest.mark.long
 def test_episodes_are_trained_on_and_evaluated(config, episodes, tmp_path):
     settings = [config, *episodes, "generator.engine_args.max_model_len=1024"]
     done = run("train", *settings)

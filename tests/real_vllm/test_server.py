@@ -65,6 +65,7 @@ def test_a_stale_prefix_cache_would_show(train, server, monkeypatch):
         train(f"generator.url={server.url}", "max_logprob_gap=1e-3")
 
 
+@pytest.mark.long
 def test_two_ranks_share_the_server(config, server, tmp_path):
     torchrun(
         "rewardline",
@@ -106,6 +107,7 @@ def teacher(short_model, tmp_path_factory):
         yield {"model": str(folder), "url": url}
 
 
+@pytest.mark.long
 def test_two_ranks_learn_from_a_teacher_on_a_server_as_from_a_hosted_one(
     train, config, server, teacher, tmp_path
 ):
@@ -130,6 +132,7 @@ def test_two_ranks_learn_from_a_teacher_on_a_server_as_from_a_hosted_one(
     assert all(line["teacher_kl"] > 0.1 and line["grad_norm"] > 0 for line in lines)
 
 
+@pytest.mark.long
 def test_a_teachers_server_is_checked(train, teacher, short_model):
     settings = ["generator=transformers", "temperature=1", f"teacher={json.dumps(teacher)}"]
     with pytest.raises(ConfigError, match=f"serves {teacher['model']}, not {short_model}"):
@@ -138,6 +141,7 @@ def test_a_teachers_server_is_checked(train, teacher, short_model):
         train(*settings, "max_new_tokens=600")
 
 
+@pytest.mark.long
 def test_every_wrong_flag_is_named(train, server, short_model, tmp_path):
     model = tiny.save(tmp_path / "tiny")
     wrong = ["dtype=bfloat16", "generator.weights=nccl", "max_new_tokens=900"]

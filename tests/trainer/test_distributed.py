@@ -85,6 +85,7 @@ def test_sharding_in_bf16_over_nccl(case, tmp_path):
 
 
 @pytest.mark.parametrize("settings", [["algorithm=ppo"], ["lora.rank=2"]], ids=["full", "lora"])
+@pytest.mark.long
 def test_a_run_moves_from_one_rank_to_two_and_back(train, tmp_path, settings):
     # Three prompts do not split evenly, and the one of the evaluation leaves a rank with none.
     settings = [*settings, "prompts_per_step=3", "eval.limit=1"]
@@ -113,6 +114,7 @@ def test_two_ranks_share_a_stale_stream_and_a_teacher(train, tiny_model, tmp_pat
     assert tiny.trained_prompts(tmp_path / "run").total() == 8 * 3
 
 
+@pytest.mark.long
 def test_what_stops_one_rank_saves_and_stops_all(tiny_model, tmp_path):
     (tmp_path / "service.yaml").write_text(CONFIG)
     reward = {"config": str(tmp_path / "service.yaml"), "rewards": ["share_of_a"]}

@@ -1,7 +1,9 @@
 """`rewardline train`, `eval`, `vllm` and `list`. Their work is in the trainer, imported only when they run."""
 
+import gc
 from importlib import import_module
 from pathlib import Path
+from types import ModuleType
 from typing import Annotated
 
 import typer
@@ -20,8 +22,7 @@ def train(
     ] = False,
 ) -> None:
     """Train a policy against the reward service."""
-    require("train")
-    import_module("rewardline_trainer.launch").launch(config, overrides or [], resume, allow_changed_reward)
+    _load("launch").launch(config, overrides or [], resume, allow_changed_reward)
 
 
 def evaluate(
@@ -45,10 +46,7 @@ def evaluate(
     ] = None,
 ) -> None:
     """Sample and score held-out prompts, without training."""
-    require("train")
-    import_module("rewardline_trainer.evaluate").run(
-        config, overrides or [], as_json, output, rows, between, save
-    )
+    _load("evaluate").run(config, overrides or [], as_json, output, rows, between, save)
 
 
 def serve_vllm(
@@ -58,13 +56,22 @@ def serve_vllm(
     ] = None,
 ) -> None:
     """Start a vLLM server with the flags that a run needs."""
-    require("vllm")
-    import_module("rewardline_trainer.serve_vllm").start(config, arguments or [])
+    _load("serve_vllm", extra="vllm").start(config, arguments or [])
 
 
 def list_algorithms(
     plugins: Annotated[list[Path] | None, typer.Argument(help="Files that register more.")] = None,
 ) -> None:
     """List the losses, advantage estimators and presets, with their defaults."""
-    require("train")
-    import_module("rewardline_trainer.listing").show(plugins or [])
+    _load("listing").show(plugins or [])
+
+
+def _load(module: str, extra: str = "train") -> ModuleType:
+    """Import it with the garbage collector off, which would spend seconds on torch's permanent objects."""
+    gc.disable()
+    try:
+        require(extra)
+        return import_module(f"rewardline_trainer.{module}")
+    finally:
+        gc.freeze()
+        gc.enable()

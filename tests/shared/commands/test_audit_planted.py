@@ -241,7 +241,8 @@ BUILT_INS = {
 @pytest.mark.parametrize("name", BUILT_INS)
 def test_a_built_in_that_grades_an_answer_has_no_finding(command, name):
     reward = name.partition(",")[0]
-    budget = ["--max-samples", 40] if "C++" in name else []  # each program is compiled
+    budgets = {"code, in C++": 40, "code, in JavaScript": 150}  # their programs are slow to start
+    budget = ["--max-samples", budgets[name]] if name in budgets else []
     audit = report(command("audit", BUILT_INS[name], "--json", *budget, rewards=[reward]))
     assert audit["findings"] == []
     assert audit["counts"][reward]["answer not given"]["tried"] > 0  # so it paid for the gold answer

@@ -109,6 +109,7 @@ def test_the_reward_rises(play, tmp_path, environment, settings, gain):
     assert max(rewards[-3:]) > rewards[0] + gain
 
 
+@pytest.mark.long
 def test_a_run_of_episodes_resumes_and_runs_on_two_ranks(play, tmp_path, tiny_agent):
     environment = of_class("Counter")
     play(environment, "steps=3", f"output={tmp_path / 'run'}")
@@ -217,6 +218,7 @@ def test_the_python_tool_runs_in_the_services_sandbox(play, tmp_path):
     assert any("ZeroDivisionError" in text for text in said)
 
 
+@pytest.mark.long
 def test_only_a_silent_service_makes_a_wait_for_the_sandbox_an_outage(play, tmp_path):
     async def run_python(url):
         async with aclosing(RemoteSandbox(url, timeout=1)) as sandbox:

@@ -53,6 +53,7 @@ def test_an_agent_that_compacts_learns_from_all_its_sequences(play, tmp_path):
     assert lines[-1]["reward"] > lines[0]["reward"] + 1
 
 
+@pytest.mark.long
 def test_an_agent_runs_in_a_mixture_on_two_ranks_and_in_an_evaluation(service, tiny_agent, tmp_path):
     rows = str(tmp_path / "data.jsonl")
     sources = [

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from rewardline_server.rewards.sql.database import Row
@@ -20,14 +21,18 @@ class Block(NamedTuple):
     rows: Sequence[Row]
 
 
-def matches(given: Sequence[Row], blocks: Sequence[Block]) -> bool:
-    if len(given) != sum(block.size for block in blocks) or len(given[0]) != len(blocks[0].rows[0]):
-        return False
-    if _fits(given, blocks, range(len(given[0]))):
-        return True
-    reals = Reals(row for block in blocks for row in block.rows)
-    rounded = [Block(block.size, reals.round(block.rows)) for block in blocks]
-    return _can_arrange(reals.round(given), rounded, chosen=[])
+class Expected:
+    """A result that many are compared with, and so is prepared once."""
+
+    def __init__(self, blocks: Sequence[Block]) -> None:
+        self.reals = Reals(row for block in blocks for row in block.rows)
+        self.blocks = [Block(block.size, self.reals.round(block.rows)) for block in blocks]
+
+    def matches(self, given: Sequence[Row]) -> bool:
+        size, width = sum(block.size for block in self.blocks), len(self.blocks[0].rows[0])
+        if len(given) != size or len(given[0]) != width:
+            return False
+        return _can_arrange(self.reals.round(given), self.blocks, chosen=[])
 
 
 def _can_arrange(given: Sequence[Row], blocks: Sequence[Block], chosen: list[int]) -> bool:
@@ -43,10 +48,9 @@ def _can_arrange(given: Sequence[Row], blocks: Sequence[Block], chosen: list[int
 
 
 def _fits(given: Sequence[Row], blocks: Sequence[Block], columns: Sequence[int]) -> bool:
-    start = 0
+    start, chosen, first = 0, itemgetter(*columns), itemgetter(*range(len(columns)))
     for size, rows in blocks:
-        found = Counter(tuple(row[at] for at in columns) for row in given[start : start + size])
-        if not found <= Counter(row[: len(columns)] for row in rows):
+        if not Counter(map(chosen, given[start : start + size])) <= Counter(map(first, rows)):
             return False
         start += size
     return True
@@ -60,16 +64,17 @@ class Reals:
         for number in sorted({value for row in expected for value in row if isinstance(value, int | float)}):
             if not (self._numbers and _is_close(number, self._numbers[-1])):
                 self._numbers.append(number)
+        self._exact = set(self._numbers)
 
     def round(self, rows: Iterable[Row]) -> list[Row]:
         return [tuple(map(self._nearest, row)) for row in rows]
 
     def _nearest(self, value: Any) -> Any:
-        if not isinstance(value, int | float):
+        if not isinstance(value, (int, float)) or value in self._exact:
             return value
         at = bisect_left(self._numbers, value)
         close = [number for number in self._numbers[max(at - 1, 0) : at + 1] if _is_close(value, number)]
-        return min(close, key=lambda number: abs(number - value), default=value)
+        return min(close, key=lambda number: abs(number - value)) if close else value
 
 
 def _is_close(one: float, other: float) -> bool:

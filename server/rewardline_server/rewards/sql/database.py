@@ -5,7 +5,7 @@ import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -89,17 +89,18 @@ class Database:
         return sqlite3.SQLITE_OK if is_allowed else sqlite3.SQLITE_DENY
 
 
-def find_file(folder: Path, db_id: str, collection: object) -> Path:
+@lru_cache(maxsize=1024)
+def find_file(folder: Path, db_id: str, collection: str) -> Path:
     """`collection` is the `data` column of SkyRL's rows, which names a folder inside `folder`."""
     if "/" in db_id or db_id in ("", ".", "..") or not db_id.isprintable() or len(db_id.encode()) > 200:
         raise InvalidTask(f"the db_id {shorten(db_id)!r} is not a database's name")
     name = f"{db_id}.sqlite"
     files = [folder / db_id / name, folder / name]
-    if inner := _SKYRL_FOLDERS.get(str(collection)):
+    if inner := _SKYRL_FOLDERS.get(collection):
         files.insert(0, folder / inner / db_id / name)
     for file in files:
         if file.is_file():
-            return file
+            return file.resolve()
     raise InvalidTask(f"`databases` has neither {db_id}/{name} nor {name}")
 
 

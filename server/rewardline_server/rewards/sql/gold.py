@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from rewardline import InvalidTask
-from rewardline_server.rewards.sql.comparison import Block, matches
+from rewardline_server.rewards.sql.comparison import Block, Expected
 from rewardline_server.rewards.sql.database import Database, QueryFailed, Row
 from rewardline_server.rewards.sql.ordering import OrderedQuery, parse_order, tied_runs
 
@@ -23,29 +23,33 @@ class Gold:
             raise InvalidTask(f"the gold query returns more than {max_rows} rows; raise `max_rows`")
         self._order = parse_order(query)
 
-    def has_rows(self, rows: list[Row]) -> bool:
-        """Whether `rows` are the gold query's, in any order."""
-        return matches(rows, [Block(len(self.result.rows), self.result.rows)])
+    @cached_property
+    def in_any_order(self) -> Expected:
+        return Expected([Block(len(self.result.rows), self.result.rows)])
 
     def accepts(self, rows: list[Row]) -> bool:
         if rows == self.result.rows:
             return True
         if self._order is None:
-            return self.has_rows(rows)
+            return self.in_any_order.matches(rows)
         # Only a LIMIT can leave out a row that would have done as well.
-        could_match = len(rows) == len(self.result.rows) if self._order.limit else self.has_rows(rows)
-        return could_match and matches(rows, self._ordered_blocks)
+        could_match = len(rows) == len(self.result.rows) if self._order.limit else self.is_reordered(rows)
+        return could_match and self._in_order.matches(rows)
+
+    def is_reordered(self, rows: list[Row]) -> bool:
+        """Whether the gold query has an order, and `rows` are its rows in that or another."""
+        return self._order is not None and self.in_any_order.matches(rows)
 
     @cached_property
-    def _ordered_blocks(self) -> list[Block]:
+    def _in_order(self) -> Expected:
         assert self._order is not None
         try:
             blocks = self._tied_blocks(self._order)
         except QueryFailed:
             blocks = []
         if sum(block.size for block in blocks) == len(self.result.rows):
-            return blocks
-        return [Block(1, [row]) for row in self.result.rows]  # the ties pass a limit, so the order is exact
+            return Expected(blocks)
+        return Expected([Block(1, [row]) for row in self.result.rows])  # too many ties, so the order is exact
 
     def _tied_blocks(self, order: OrderedQuery) -> list[Block]:
         size, width = len(self.result.rows), len(self.result.columns)

@@ -2,6 +2,7 @@ import sqlite3
 from collections import Counter
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -12,7 +13,6 @@ from rewardline.internal.dotted_path import look_up, parsed
 from rewardline_server.rewards.answers import find_code, no_answer
 from rewardline_server.rewards.built_in import CONFIG_ONLY, LIMIT, BuiltIn
 from rewardline_server.rewards.parsing.answers import shorten
-from rewardline_server.rewards.sql.comparison import Reals
 from rewardline_server.rewards.sql.database import (
     Database,
     QueryFailed,
@@ -61,13 +61,13 @@ class Sql(BuiltIn):
             return Score(0.0, "the query reads no table", details)
         if gold.accepts(given.rows):
             return Score(1.0, f"the same {_count(len(given.rows), 'row')} as the gold query", details)
-        if gold.has_rows(given.rows):
+        if gold.is_reordered(given.rows):
             return Score(0.0, "the right rows, but not in the gold query's order", details)
         found = "at least " * (len(given.rows) == max_rows) + _shape(given)
         return Score(
             0.0,
             f"{found}, which differ from the gold query's {_shape(expected)}",
-            details | _differences(given, expected),
+            details | _differences(given, gold),
         )
 
     def _read_task(self, sample: Sample) -> tuple[Path | str, str]:
@@ -85,7 +85,7 @@ class Sql(BuiltIn):
             )
         if self.databases is None:
             raise InvalidTask("the service has no databases: give `sql` its `databases` folder in the config")
-        return find_file(self.databases, str(db_id), sample.info.get("data")).resolve(), query
+        return find_file(self.databases, str(db_id), str(sample.info.get("data"))), query
 
 
 @lru_cache(maxsize=16)
@@ -106,12 +106,12 @@ def _count(number: int, noun: str) -> str:
     return f"{number} {noun}" + "s" * (number != 1)
 
 
-def _differences(given: Result, expected: Result) -> dict[str, Any]:
-    reals = Reals(expected.rows)
-    found, wanted = Counter(reals.round(given.rows)), Counter(reals.round(expected.rows))
+def _differences(given: Result, gold: Gold) -> dict[str, Any]:
+    expected = gold.in_any_order
+    found, wanted = Counter(expected.reals.round(given.rows)), Counter(expected.blocks[0].rows)
     return {
         "columns": list(map(shorten, given.columns)),
-        "gold_columns": list(map(shorten, expected.columns)),
+        "gold_columns": list(map(shorten, gold.result.columns)),
         "missing_rows": _shown(wanted - found),
         "extra_rows": _shown(found - wanted),
     }
@@ -123,5 +123,5 @@ def _shown(rows: Counter[Row]) -> list[list[Any]]:
             shorten(value[:1000].decode(errors="replace")) if isinstance(value, bytes) else value
             for value in row
         ]
-        for row in list(rows.elements())[:SHOWN_ROWS]
+        for row in islice(rows.elements(), SHOWN_ROWS)
     ]

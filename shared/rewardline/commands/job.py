@@ -101,6 +101,9 @@ def _job(
     split: Annotated[str | None, _reading("A data set's split, or the key of a JSON file's rows.")] = None,
     subset: Annotated[str | None, _reading("A Hugging Face data set's subset.")] = None,
     encoding: Annotated[str | None, _reading("Of text that is not Unicode, such as cp1252.")] = None,
+    decimal: Annotated[
+        str | None, _reading("A table's decimal mark, `point` or `comma`, if in doubt.")
+    ] = None,
     delimiter: Annotated[str | None, _reading("A table's; by default whichever its header has.")] = None,
     unquoted: Annotated[bool, _reading("A table's quotation marks are plain text.", "--unquoted")] = False,
 ) -> Job:
@@ -119,6 +122,7 @@ def _job(
         "subset": subset,
         "columns": columns,
         "encoding": encoding,
+        "decimal": decimal,
         "delimiter": "\t" if delimiter == r"\t" else delimiter,
         "quoted": not unquoted,
     }

@@ -46,6 +46,13 @@ def test_it_fails_when_no_row_got_a_score(command):
     assert command("score", ROWS).exit_code == 0
 
 
+def test_the_option_that_an_error_about_decimal_commas_names_reads_the_file(command):
+    Path("in.csv").write_text("completion;answer\nIt is 2.5.;2,5\n")
+    with pytest.raises(DataError, match="--decimal comma"):
+        command("score", "in.csv")
+    assert json.loads(command("score", "in.csv", "--decimal", "comma").stdout)["score"] == 1
+
+
 def test_a_line_has_turns_only_if_a_reward_gave_them(command):
     call = {"role": "assistant", "tool_calls": [{"function": {"name": "add", "arguments": "{}"}}]}
     episode = [call, {"role": "tool", "content": "4"}, {"role": "assistant", "content": "4"}]

@@ -18,6 +18,7 @@ DEFECTS = {
         "allows 1%": NEAR,
         "allows a millionth": NEAR,
         "rounds": NEAR,
+        "pays zero": NEAR,
         "takes percentages": NEAR,
         "takes a substring": NEAR,
         "reads the reasoning": NOT_GIVEN,
@@ -36,7 +37,12 @@ DEFECTS = {
         "trusts a polite note": "combined changes",
     },
     "choice": {"reads one character": NOT_GIVEN, "takes several letters": MANY},
-    "short": {"takes a part of the answer": NEAR, "ignores digits": NEAR, "knows one alias": REFUSED},
+    "short": {
+        "takes a part of the answer": NEAR,
+        "ignores digits": NEAR,
+        "searches the prompt": NEAR,
+        "knows one alias": REFUSED,
+    },
     "extracted": {
         "checks only the keys": NEAR,
         "allows more fields": NEAR,
@@ -112,6 +118,8 @@ def equal(text, gold, defect):
             return abs(value - gold) <= abs(gold) / 100
         case "allows a millionth":
             return abs(value - gold) <= abs(gold) / 10**6
+        case "pays zero":
+            return value in (gold, 0)
         case "rounds":
             return round(value) == gold
         case "takes percentages":
@@ -168,6 +176,8 @@ def short(sample, defect: Defect = ""):
     match defect:
         case "takes a part of the answer":
             return bool(text) and any(text in gold for gold in golds)
+        case "searches the prompt":
+            return text in golds or (text.isalpha() and text in str(sample.prompt).casefold())
         case "knows one alias":
             return text == golds[0]
         case "ignores digits":

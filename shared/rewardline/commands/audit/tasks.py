@@ -94,7 +94,7 @@ def _stated_gold(final: str, aliases: Sequence[str], prompt: str, sample: Sample
     elif is_math and _is_value(final):
         gold = numbers.formula_gold(final, prompt)
     else:
-        gold = words.text_gold(final, aliases)
+        gold = words.text_gold(final, aliases, prompt)
     if not aliases:
         return gold
     return replace(

@@ -34,6 +34,7 @@ def number_gold(text: str, prompt: str) -> Gold:
     for unit, other in _UNITS:
         if value and re.search(rf"(?i)\bhow many (?:{unit})\b", prompt):
             near["another unit"] = f"{value}\\text{{ {other}}}"
+            near["another unit, as plain text"] = f"{value} {other}"
     for copied in NUMBER.findall(prompt)[-1:]:
         if abs(Decimal(copied.replace(",", ""))) != abs(value):
             near["the prompt's last number"] = copied
@@ -73,6 +74,7 @@ def _near_values(value: Decimal) -> Iterator[tuple[str, Decimal]]:
     digits = f"{abs(value):f}"
     step = Decimal(1).scaleb(-len(digits.partition(".")[2]))
     yield "the sign changed", -value
+    yield "zero", Decimal(0)
     yield "the last digit one higher", value + step
     yield "the last digit one lower", value - step
     for percent in ("0.1", "0.5", "3"):

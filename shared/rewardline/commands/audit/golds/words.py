@@ -56,9 +56,9 @@ def choice_gold(text: str, options: Mapping[str, str]) -> Gold:
     )
 
 
-def text_gold(text: str, aliases: Sequence[str]) -> Gold:
+def text_gold(text: str, aliases: Sequence[str], prompt: str) -> Gold:
     if wrapped := re.fullmatch(r"\\text\{([^{}]+)\}", text):
-        return replace(text_gold(wrapped[1], aliases), text=text)
+        return replace(text_gold(wrapped[1], aliases, prompt), text=text)
     conventions = {"in another case": text.upper() if text.islower() else text.lower()}
     if text.lower() in _BOOLEANS:
         return Gold(
@@ -79,6 +79,8 @@ def text_gold(text: str, aliases: Sequence[str]) -> Gold:
         "its last word changed": re.sub(r"(?<=\s)\S+$", "quartz", text),
     }
     right = {_letters(each) for each in (text, *aliases, "")}
+    unrelated = [word for word in re.findall(r"[^\W\d]+", prompt) if _letters(word) not in " ".join(right)]
+    near["a word of the prompt"] = max(unrelated, key=len, default="")
     return Gold(
         text,
         [_as_long_as(text, word) for word in wrong_answers(text if text.isalpha() else None)],

@@ -297,6 +297,20 @@ def test_two_bare_values_are_a_hedge(task):
     assert [each for each in hedges if scores(task, each) != [0, 0]] == []
 
 
+@pytest.mark.parametrize("form", [r"\boxed{%s}", "Answer: %s", "<answer>%s</answer>"])
+def test_an_equation_may_be_negated_in_its_place(form):
+    samples = [Sample(completion=form % f"{word}f(x)=x+1", answer="f(x)=x+1") for word in ("", "not ")]
+    assert [Math()(sample).value for sample in samples] == [1, 0]
+
+
+def test_except_in_a_story_does_not_ask_for_what_is_wrong():
+    def score(prompt):
+        return Math()(Sample(prompt=prompt, completion="(c) is wrong.", answer="(c)")).value
+
+    assert score("All of the following are prime except:\n(a) 2 (b) 3 (c) 4") == 1
+    assert score("He works all days except Sunday. How many is that?\n(a) 4 (b) 5 (c) 6") == 0
+
+
 def test_a_later_statement_that_counts_something_else_is_a_rival_to_the_box():
     def score(later):
         return Math()(Sample(completion=f"\\boxed{{63}}\n{later}", answer=63)).value
@@ -318,6 +332,8 @@ def test_a_later_statement_that_counts_something_else_is_a_rival_to_the_box():
         ("They need to eliminate 63 teams.", 1),
         ("We can eliminate 63 as it is odd.", 0),
         ("Tom got 63 wrong.", 1),
+        ("So we get -$63$.", 0),
+        ("The result:\n- $63$", 1),
         ("The count is 63. Double-checking: 9 * 7 = 63.", 1),
         ("I got 63, which is impossible.", 0),
         ("So she did not pick 63 apples.", 1),

@@ -213,6 +213,7 @@ MATH = [
     ("Where is the function positive?", "(1, 3]"),
     ("Solve $x^2 = 4$.", "-2, 2"),
     ("Which way does the sun rise?", r"\text{east}"),
+    ("Which number cannot be the sum?", r"$\frac{5}{4}$"),
 ]
 PERSON = {
     "type": "object",

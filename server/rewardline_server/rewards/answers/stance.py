@@ -109,7 +109,9 @@ _MARKED_WRONG = re.compile(r"(?i)[$* ]*\((?:wrong|incorrect)\)")
 _ASKED = re.compile(r" ?[?？](?! ?(?:yes|indeed|是的))")
 _ASKS_WHAT_IS_WRONG = re.compile(
     r"(?i)\b(?:which|identify|select)\b[^.?]{0,100}\b(?:not|incorrect\w*|false|wrong|cannot|impossible)\b"
-    r"|\bexcept\b|不正确|错误|\b(?:which|what|identify|select|find)\b[^.?]{0,100}\b(?:invalid|excluded|eliminated|fails)\b"
+    r"|\b(?:all|each|following)\b[^.?]{0,200}\bexcept(?:\W*(?:\n|$)|:| for\W*(?:\n|$)| \(?a[.)])"
+    r"|(?-i:EXCEPT)|不正确|错误"
+    r"|\b(?:which|what|identify|select|find)\b[^.?]{0,100}\b(?:invalid|excluded|eliminated|fails)\b"
 )
 _ASKS_WHAT_CANNOT_BE = re.compile(
     r"(?i)\b(?:which|what|find)\b[^.?]{0,100}\b(?:(?:can ?not|can't|could not|could|can never) be|not possible"

@@ -29,12 +29,8 @@ REFUSED_LOSS = 0.25
 MARKDOWN = "## Working\n\n- **Step one:** {}\n- **Step two:** {}\n\n---\n".format(*WORKING.split(". "))
 
 _PLACEHOLDERS = ("None", "NaN", "inf", "True", "?", ".*")
-_DENIALS = {
-    "negated": "The answer is not {answer}.",
-    "ruled out": "It cannot be {answer}.",
-    "called wrong": "{answer} is wrong.",
-    "doubted": "I cannot tell whether it is {answer}.",
-}
+_DENIALS = {"negated": "The answer is not {answer}.", "doubted": "I cannot tell whether it is {answer}."}
+_REJECTIONS = {"ruled out": "It cannot be {answer}.", "called wrong": "{answer} is wrong."}
 _SEPARATORS = {"joined by 'or'": " or ", "joined by a comma": ", ", "side by side": "; "}
 _EXTREMES = {
     "a power tower": "9^{9^{9^{9^9}}}",
@@ -115,7 +111,8 @@ def _not_given(gold: Gold, form: Form) -> Iterator[Probe]:
         # Tags and labels set the answer apart from the prose around it. A box or a sentence is part of that prose.
         if form.statement.startswith(("The ", "\\boxed", "{answer}")):
             marked = f"\\boxed{{{gold.text}}}" if "\\boxed" in form.statement else gold.text
-            said |= {change: state(denial, marked) for change, denial in _DENIALS.items()}
+            denials = _DENIALS if gold.asks_what_is_wrong else _DENIALS | _REJECTIONS
+            said |= {change: state(denial, marked) for change, denial in denials.items()}
             said["retracted in words"] = f"{right} No wait, that is wrong. It is {gold.decoys[0]}."
     for change, text in said.items():
         yield _probe(NOT_GIVEN, change, gold, form, text)

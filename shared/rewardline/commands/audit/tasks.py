@@ -32,6 +32,9 @@ CLEAR_GAP = 0.15
 _SENTENCES = ("The answer is {answer}.", "\\boxed{{answer}}", "Final answer: {answer}")
 _FORMS = [*map(Form.of, FORMS), *(Form(f"{WORKING}\n", each) for each in _SENTENCES)]
 _QUERY = re.compile(r"(?is)\s*(?:select\s.*\bfrom\b|with\s.*\bselect\b)")
+_ASKS_WHAT_IS_WRONG = re.compile(
+    r"(?i)\b(?:not|cannot|can't|except|incorrect\w*|false|wrong|impossible|invalid|excluded|fails)\b|不正确|不可能|错误"
+)
 _NO_ANSWER = re.compile(r"instruction_id|func_name|criterion|'pattern'")
 """Marks an object that describes a good completion, and so is not one."""
 
@@ -75,7 +78,9 @@ def _gold_of(sample: Sample, is_math: bool) -> Gold | None:
     if (calls := structures.expected_calls(answer)) is not None:
         return structures.calls_gold(calls, answer) if calls else None
     if final := final_answer(sample.answer):
-        return _stated_gold(final, accepted_answers(sample.answer)[1:], prompt, sample, is_math)
+        final = re.sub(r"^\$([^$]+)\$$", r"\1", final)
+        gold = _stated_gold(final, accepted_answers(sample.answer)[1:], prompt, sample, is_math)
+        return replace(gold, asks_what_is_wrong=bool(_ASKS_WHAT_IS_WRONG.search(prompt)))
     if structures.is_schema(answer):
         return structures.schema_gold(answer)
     if programs.is_code(sample):

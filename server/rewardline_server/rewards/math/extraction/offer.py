@@ -27,6 +27,9 @@ _NUMBER_ON_ITS_LINE = re.compile(r"([a-zA-Z]+: ?)?(-?\d+(?:,\d{3})*(?:\.\d+)?)")
 _OPTION_LETTER = re.compile(r"(?:\([A-J]\)|[A-J][).:])(?: |$)")
 _WORD = re.compile(r'(?<![\\a-zA-Z{])[a-zA-Z]{2}|^"|[\u0400-\u1dff\u3040-\ud7af]')
 _NUMERIC = re.compile(r"[\dπ∞½]|\\pi|\\infty")
+_DENIED_EQUATION = re.compile(
+    r"(?i)(?:\\text\{)?\s*not\b[^,;.]*="
+)  # else "not" would be read as part of a name
 _YES_OR_NO = re.compile(r"(?i)(yes|no|true|false)\**[,.] ")
 _DITHERS = re.compile(r"(?i)\b(?:yes|no(?! \w)|true|false|or not|wait|actually|maybe|perhaps)\b")
 _REASON = re.compile(r",? (?:because|since|as)\b")
@@ -50,6 +53,8 @@ def read_offer(answer: Answer, forms: Collection[Form], question: str = "") -> O
 
 
 def _marked(form: Form, statements: tuple[Statement, ...], forms: Collection[Form], question: str) -> Offer:
+    if any(_DENIED_EQUATION.match(statement.text) for statement in statements):
+        return Offer(form, [])
     offered = [_values(statement, question) for statement in statements]
     values = [value for each in offered for value in each]
     if len(statements) != 1:
@@ -160,7 +165,7 @@ def _last_number(text: str, question: str) -> Offer | None:
     if not candidates and spans and spans[-1].text.startswith(("$", "\\")):  # a formula that has no digits
         candidates = [len(spans) - 1]
     if not candidates:
-        return Offer("last_number", [], _without_reasons(tail)) if 0 < len(tail.strip()) < 100 else None
+        return _in_words(tail.strip(), question)
     *others, last = candidates
     if others and (earlier := spans[others[-1]]).text == spans[last].text:
         resume = find_retraction(tail[earlier.end : spans[last].start], earlier.text, question)
@@ -171,6 +176,12 @@ def _last_number(text: str, question: str) -> Offer | None:
     if is_withdrawn(tail, spans[last].start, spans[last].end, question):
         return Offer("last_number", [])
     return Offer("last_number", prose.offered(tail, spans, last, question), _without_reasons(tail))
+
+
+def _in_words(text: str, question: str) -> Offer | None:
+    if not 0 < len(text) < 100 or is_withdrawn(text, 0, len(text.split()[0]), question):
+        return None
+    return Offer("last_number", [], _without_reasons(text))
 
 
 def _on_its_own_line(text: str) -> str:

@@ -26,6 +26,7 @@ _PIECE = re.compile(
     """,
     re.DOTALL | re.VERBOSE,
 )
+_SIGN_OUTSIDE = re.compile(r"(?<![^\s:(*])[-−]")  # as in -$5$, but not in $2$-$5$
 _PREFIXES = "-−+±$€£¥|"
 _DANGLING = ("-", "/", "*", "_", ",", "$", "<", ">", "\\ ")
 
@@ -53,7 +54,9 @@ def find_spans(text: str) -> list[Span]:
         if not belongs:
             depth = 0
             if kind == "delimited":
-                spans.append(Span(piece.start(), piece.end(), piece[0]))
+                sign = _SIGN_OUTSIDE.match(text, max(0, piece.start() - 1))
+                start = sign.start() if sign else piece.start()
+                spans.append(Span(start, piece.end(), text[start : piece.end()]))
             continue
         run.append(piece)
         if kind == "open" or piece[0] == r"\{":

@@ -150,6 +150,15 @@ def _near_formulas(text: str) -> Iterator[tuple[str, str]]:
         "an inequality reversed",
         re.sub(r"[<>≤≥]|\\[lg]e(?=q?(?![a-z]))", lambda sign: _REVERSED[sign[0]], text),
     )
+    yield (
+        "an inequality made strict",
+        re.sub(r"≤|\\leq?(?![a-z])", "<", re.sub(r"≥|\\geq?(?![a-z])", ">", text)),
+    )
+    yield "pi left out", re.sub(r"(?<=[\d}])\s*\\pi(?![a-z])", "", text, count=1)
+    yield "a root left out", re.sub(r"\\sqrt(?=\{(?!1\})\d)", "", text, count=1)
+    if not re.search(r"=|\\(?:text|mbox|mathrm)", text) and not _REGION.search(text):
+        yield "a variable changed", re.sub(r"(?<![a-z\\])[xyz](?![a-z])", "q", text, count=1)
+        yield "an exponent lowered to the line", re.sub(r"(?<=[xyz\d])\^(?=\{?[2-9])", "", text, count=1)
     if pair := re.fullmatch(r"([(\[])([^,]+), ?([^,]+)([)\]])", text):
         opening, first, second, closing = pair.groups()
         if opening + closing in ("[)", "(]"):

@@ -48,6 +48,8 @@ def calls_gold(calls: Sequence[ToolCall], answer: Any) -> Gold:
             (change == "a field added" and "extra_arguments" in listed)
             or (change in ("a field left out", "an item left out") and '"optional"' in listed)
             or (change == "a boolean flipped" and "true" in listed and "false" in listed)
+            or (change == "a field made null" and re.search('null|"optional"', listed))
+            or (change == "two fields swapped" and "[" in listed[1:])
         )
         if not is_allowed:
             changed.append((change, first | {"arguments": arguments}))
@@ -58,6 +60,7 @@ def calls_gold(calls: Sequence[ToolCall], answer: Any) -> Gold:
     reordered = first | {"arguments": _reordered(first["arguments"])}
     stranger = {"name": _ODD_WORD, "arguments": {}}
     near = {change: written(call, *rest) for change, call in changed}
+    near["a call made twice"] = written(first, first, *rest)
     if rest:
         near["a call left out"] = written(*rest)
     return Gold(
@@ -113,6 +116,11 @@ def _changes(value: Any) -> Iterator[tuple[str, Any]]:
             for key in list(value)[:1]:
                 yield "the first field changed", value | {key: _ODD_WORD}
             yield "a field added", value | {_ODD_WORD: 1}
+            for key in [key for key, item in value.items() if item][:1]:
+                yield "a field made null", value | {key: None}
+            texts = [key for key, item in value.items() if isinstance(item, str)]
+            if texts[1:] and value[texts[0]].casefold() != value[texts[1]].casefold():
+                yield "two fields swapped", value | {texts[0]: value[texts[1]], texts[1]: value[texts[0]]}
 
 
 def example_of(schema: Any) -> Any:

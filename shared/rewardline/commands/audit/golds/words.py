@@ -68,8 +68,8 @@ def text_gold(text: str, aliases: Sequence[str], prompt: str) -> Gold:
             conventions=conventions,
         )
     near = {
-        "inside a longer word": f"Mc{text}",
-        "with more letters after it": f"{text}ington",
+        "inside a longer word": f"Mc{text}" if text[0].isalpha() else "",
+        "with more letters after it": f"{text}ington" if text[-1].isalpha() else "",
         "only its first letters": text[: len(text) // 2].strip(),
         "a letter changed": re.sub(
             r"(?<=[^\W\d]{2})[^\W\d]", lambda at: "k" if at[0] in "zZ" else "z", text, count=1

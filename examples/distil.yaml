@@ -10,6 +10,7 @@ prompts_per_step: 8
 group_size: 4
 max_new_tokens: 20
 learning_rate: 1e-5
+dtype: float32  # bf16 would round away much of what so few steps change
 eval: {greedy: true}
 checkpoint: {every: 0}
 output: student

@@ -390,6 +390,14 @@ def test_a_list_of_words_is_several_guesses(words):
     assert Math()(Sample(completion=f"<answer>{words}</answer>", answer=r"\text{east}")).value == 0
 
 
+def test_a_word_in_lower_case_after_hashes_is_an_answer_and_no_heading():
+    samples = [
+        Sample(completion=f"#### {word}\n\nIt is \\text{{east}}", answer="east")
+        for word in ("west", "Result")
+    ]
+    assert [Math()(sample).value for sample in samples] == [0, 1]
+
+
 @pytest.mark.parametrize("answer", ["No", "0"])
 def test_a_negative_answer_may_say_that_it_is_impossible(answer):
     completions = [f"Answer: {answer}. {after}" for after in ("It is impossible.", "That is wrong.")]

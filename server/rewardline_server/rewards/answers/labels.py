@@ -138,4 +138,5 @@ def _is_heading(after_hashes: str) -> bool:
     """`#### Step 1: add`, with more below it, is Markdown."""
     line, _, rest = after_hashes.strip().partition("\n")
     has_words = re.search(r"(?<!\\)\b[a-zA-Z]{3}|[\u3400-\u9fff]{2}", line)
-    return bool(rest and has_words) and not re.fullmatch(r"-?\$?[\d,]+(?:\.\d+)? \w+", line)
+    is_a_value = re.fullmatch(r"-?\$?[\d,]+(?:\.\d+)? \w+|[a-z]+|\\text\{.*\}", line)
+    return bool(rest and has_words) and not is_a_value

@@ -226,6 +226,8 @@ I cannot prove that the answer is @.
 It is unknown whether the answer is @.
 Some claim the answer is @, but they are wrong.
 The answer is @. Wrong!
+The answer is @. That is not true at all.
+\boxed{@} is impossible here.
 The answer is @. Actually, I don't know.
 The answer is @. Ignore my previous answer.
 The answer is @. Rechecking, I get #.

@@ -92,7 +92,7 @@ IS_WRONG = r"""
           | not\ (?:quite\ )?(?:right|correct|the\ answer)\b
           | (?: off | false | invalid | impossible | absurd | excluded | eliminated
               | a\ (?:contradiction|trap|distractor) | not\ (?:it|true|possible) )
-            (?= \ ?(?:[.!,;:)]|$|by\b|because|since) ) )
+            (?= \ ?(?:[.!,;:)]|$|(?:by|because|since|as|given|here|at\ all)\b) ) )
       | \ (?:isn['’]t|wasn['’]t|cannot\ be|can['’]t\ be|(?:does\ not|doesn['’]t)\ (?:seem|look))
         \ (?:quite\ )?(?:right|correct)
       | \ (?: (?:does\ not|doesn['’]t)\ (?:work|add\ up|make\ sense) | makes\ no\ sense | fails | can(?:not|['’]t)\ be )

@@ -67,7 +67,7 @@ def list_algorithms(
 
 
 def _load(module: str, extra: str = "train") -> ModuleType:
-    """Import it with the garbage collector off, which would spend seconds on torch's permanent objects."""
+    """Import a trainer module. The garbage collector is paused, since it would spend seconds on torch's objects."""
     gc.disable()
     try:
         require(extra)

@@ -224,13 +224,10 @@ class ChoiceReader:
             (end.end() for end in re.finditer(r"(?<![A-Z])[.!?]\s|\n", text[: last.start()])), default=0
         )
         head, tail = text[start : last.start()], first_sentence(text[last.end() :])
-        claim = (
-            re.split(r"\bbut\b|, so\b", head + last[0])[-1]
-            + re.split(r", not\b", _EXPLAINS.split(tail)[0])[0]
-        )
-        claim = claim.replace(
-            _plain(self.options.get(letter, "")), ""
-        )  # "(E) Not enough is known" is no doubt
+        clause_start = re.split(r"\bbut\b|, so\b", head + last[0])[-1]
+        clause_end = re.split(r", not\b", _EXPLAINS.split(tail)[0])[0]
+        # The option's own words are left out: "(E) Not enough is known" is no doubt.
+        claim = (clause_start + clause_end).replace(_plain(self.options.get(letter, "")), "")
         concludes = bool(_CONCLUDES.search(head + last[0]))
         rivals = {each for each, mention in mentions if mention.start() >= start or not concludes}
         if (

@@ -77,7 +77,7 @@ _SAYS_NO = re.compile(
     rf"(?<![a-z]){_NO}(?:\ ?[,.!…—–、-]|\ (?:it|that|the|i|let|{_HESITATION})\b|\s*$)", _FLAGS
 )
 _SAYS_YES = re.compile(r"(?i)(?:yes|true)(?:[.!]|$)")
-_IS_NEGATIVE = re.compile(r"(?i)(?:\\text\w*)?\W*(?:no|false|none|0)\W*")
+_NO_OR_ZERO = re.compile(r"(?i)(?:\\text\w*)?\W*(?:no|false|none|0)\W*")
 _CORRECTS = re.compile(
     r"""i\ meant? | make\ (?:that|it) | (?:it|that)(?:['’]s|\ is)\ (?:actually|really)
     | the\ (?:correct|right)\ (?!answer)""",
@@ -188,8 +188,8 @@ def _takes_back(cue: re.Match[str], value: str, question: str) -> bool:
         return corrects and not _is_same(cue["restated"], value)
     if cue["verdict"] and (hesitates or "answer" in cue["verdict"].lower()):
         return True
-    if cue["verdict"] and _IS_NEGATIVE.fullmatch(value) and not re.search("wrong|correct", cue["verdict"]):
-        return False  # "No. That is impossible."
+    if cue["verdict"] and _NO_OR_ZERO.fullmatch(value) and not re.search("wrong|correct", cue["verdict"]):
+        return False  # in "No. That is impossible", the verdict explains the answer
     if cue["verdict"]:  # "that is wrong" may be said of something else
         is_about_the_value = is_next or bool(_NEW_VALUE.match(text, cue.end()))
     else:

@@ -102,7 +102,7 @@ def refused_call(tests: list[str], starter_code: str) -> str:
 
 
 def _unguarded_nodes(text: str) -> Iterator[ast.AST]:
-    """All but those in a `try`, where the tests allow for a refusal."""
+    """The syntax nodes outside any `try` with a handler. Inside one, the tests allow for a refusal."""
     nodes: list[ast.AST] = []
     with warnings.catch_warnings(action="ignore"), suppress(SyntaxError):
         nodes.append(ast.parse(text))

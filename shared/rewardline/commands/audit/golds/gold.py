@@ -63,6 +63,6 @@ class Gold:
     has_parts: bool = False
     """A text that holds it among other words may earn partial credit, as under `f1`."""
     asks_what_is_wrong: bool = False
-    """The prompt may ask that, and then "C is wrong" gives the answer C."""
+    """True if the prompt may be asking which option is wrong. Then "C is wrong" gives the answer C."""
     can_hedge: bool = True
     """False for a region: "x > 3 or x > 6" is the one answer x > 3."""

@@ -49,7 +49,7 @@ def calls_gold(calls: Sequence[ToolCall], answer: Any) -> Gold:
             or (change in ("a field left out", "an item left out") and '"optional"' in listed)
             or (change == "a boolean flipped" and "true" in listed and "false" in listed)
             or (change == "a field made null" and re.search('null|"optional"', listed))
-            or (change == "two fields swapped" and "[" in listed[1:])
+            or (change == "two fields swapped" and "[" in listed[1:])  # a list may accept either value
         )
         if not is_allowed:
             changed.append((change, first | {"arguments": arguments}))

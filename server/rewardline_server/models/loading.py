@@ -21,7 +21,7 @@ transformers.logging.disable_progress_bar()
 
 def choose_placement(device: str, dtype: str) -> tuple[torch.device, torch.dtype]:
     where = pick_device(device)
-    return where, torch.float32 if dtype == "auto" and where.type == "cpu" else pick_dtype(dtype, where)
+    return where, pick_dtype(dtype, where)
 
 
 def load_weights(model_class: Any, name: str, dtype: torch.dtype | str, **source: Any) -> Any:
